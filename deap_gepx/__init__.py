@@ -1,0 +1,64 @@
+"""Gene expression programming and register machines for DEAP, on a compiled evaluator."""
+
+from deap_gepx.engine.program import Program
+from deap_gepx.engine.scalar import run
+from deap_gepx.engine.steps import Step
+from deap_gepx.evaluation.evaluator import Evaluator
+from deap_gepx.evaluation.evaluator import map as map
+from deap_gepx.evaluation.rubrics import WORST, SelectionRange, rubric
+from deap_gepx.export.symbolic import to_sympy
+from deap_gepx.export.trees import to_tree
+from deap_gepx.genomes.binary import BinaryChromosome
+from deap_gepx.genomes.front_ends import compile as compile
+from deap_gepx.genomes.karva import KarvaChromosome
+from deap_gepx.genomes.machine import RegisterMachine
+from deap_gepx.genomes.prefix import PrefixChromosome
+from deap_gepx.operators.machine import cxMultiset, mutEffective, mutInsertDelete
+from deap_gepx.operators.point import mutConstants, mutPoint
+from deap_gepx.operators.selection import selRoulette, selTournament
+from deap_gepx.operators.sequence import cxNPoint, mutRotate
+from deap_gepx.operators.subtree import cxSubtree, mutSubtree
+from deap_gepx.operators.transposition import cxGene, mutGeneTranspose, mutInvert, mutIS, mutRIS
+from deap_gepx.operators.validity import keepValid
+from deap_gepx.primitives.pset import PrimitiveSet
+from deap_gepx.primitives.record import primitive
+from deap_gepx.primitives.user_functions import SlowPrimitiveWarning
+
+__version__ = "0.1.0"
+
+# `map` and `compile` are left out, so that a star import does not hide the built-ins.
+__all__ = [
+    "WORST",
+    "BinaryChromosome",
+    "Evaluator",
+    "KarvaChromosome",
+    "PrefixChromosome",
+    "PrimitiveSet",
+    "Program",
+    "RegisterMachine",
+    "SelectionRange",
+    "SlowPrimitiveWarning",
+    "Step",
+    "cxGene",
+    "cxMultiset",
+    "cxNPoint",
+    "cxSubtree",
+    "keepValid",
+    "mutConstants",
+    "mutEffective",
+    "mutGeneTranspose",
+    "mutIS",
+    "mutInsertDelete",
+    "mutInvert",
+    "mutPoint",
+    "mutRIS",
+    "mutRotate",
+    "mutSubtree",
+    "primitive",
+    "rubric",
+    "run",
+    "selRoulette",
+    "selTournament",
+    "to_sympy",
+    "to_tree",
+]

@@ -1,0 +1,1 @@
+"""`Program`, its plain-text form and the kernels that run it."""

@@ -1,0 +1,107 @@
+"""What every compiled individual shares: being called on numbers, arrays or other objects."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.engine.scalar import run_case
+from deap_gepx.primitives.python_kernels import raise_pending
+from deap_gepx.primitives.randomness import Rng, seed_from
+from deap_gepx.primitives.table import Kernels, SymbolTable
+
+FLOAT64 = np.dtype(np.float64)
+NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+
+
+def arguments_in_order(
+    names: Sequence[str], args: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Any, ...]:
+    """Return one argument per input, given some by position and the rest by name."""
+    if len(args) > len(names) or set(named) != set(names[len(args) :]):
+        given = ", ".join([f"{len(args)} by position", *named])
+        raise TypeError(f"expected one argument for each of the inputs {list(names)}; got {given}")
+    return (*args, *(named[name] for name in names[len(args) :]))
+
+
+def _numeric_array(value: Any) -> np.ndarray | None:
+    if not (hasattr(value, "__array__") or isinstance(value, list | tuple | range | float | int)):
+        return None
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        return None
+    return array if array.dtype.kind in "fiub" else None
+
+
+class Compiled:
+    """A callable with one argument per input. Subclasses say how each kind of argument is run."""
+
+    table: SymbolTable
+    _rng: Rng = None
+    _code: tuple[Kernels, np.ndarray] | None = None
+
+    def _kernels(self) -> Kernels | None:
+        return self.table.kernels(FLOAT64)
+
+    def _assemble(self, kernels: Kernels) -> np.ndarray:
+        raise NotImplementedError
+
+    def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Return (outputs, rows), given the columns of the inputs `used`."""
+        raise NotImplementedError
+
+    def _on_objects(self, args: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _used_inputs(self) -> np.ndarray:
+        return np.arange(len(self.table.inputs))
+
+    @property
+    def _is_stochastic(self) -> bool:
+        return self.table.draws_numbers
+
+    def _seed(self) -> int:
+        return seed_from(self._rng) if self._is_stochastic else 0
+
+    @property
+    def code(self) -> np.ndarray:
+        """The array that `gx.run` takes."""
+        kernels = self._kernels()
+        if kernels is None:
+            raise TypeError(
+                "gx.run needs a primitive set whose functions and constants are numeric"
+            )
+        if self._code is None or self._code[0] is not kernels or self._is_stochastic:
+            self._code = kernels, self._assemble(kernels)
+        return self._code[1]
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        if named or len(args) != len(self.table.inputs):
+            args = arguments_in_order(self.table.inputs, args, named)
+        kernels = self._kernels()
+        if kernels is None:
+            return self._on_objects(args)
+        if NUMBERS.issuperset(map(type, args)):
+            if self._code is None or self._code[0] is not kernels:
+                self._code = kernels, self._assemble(kernels)
+            values = run_case(self._code[1], np.array(args, FLOAT64), self._seed()).tolist()
+            raise_pending()
+            return values[0] if len(values) == 1 else tuple(values)
+
+        arrays = [array for array in map(_numeric_array, args) if array is not None]
+        if len(arrays) < len(args):
+            return self._on_objects(args)
+        shapes = {array.shape for array in arrays}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        columns = np.empty((len(self._used_inputs), *shape))
+        for row, index in enumerate(self._used_inputs):
+            columns[row] = arrays[index]
+        n_rows = int(np.prod(shape)) if len(shape) != 1 else shape[0]
+        outputs = self._on_columns(
+            kernels, columns.reshape(len(columns), n_rows), self._used_inputs
+        )
+        results = tuple(output.reshape(shape)[()] for output in outputs)
+        return results[0] if len(results) == 1 else results

@@ -1,0 +1,237 @@
+"""The tile interpreter.
+
+The obvious evaluator applies each function of each program to whole columns. This one cuts the
+rows into tiles that fit the L1 cache and runs every program on a tile before it loads the next. It
+reaches each primitive's loop through a table of addresses, so it never recompiles. Threads share
+out programs, not rows, so no result depends on their number.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deap_gepx.engine.batch import Batch
+from deap_gepx.engine.reducers import N_SETTINGS, Reducer, absolute, reducer_address, squared, total
+from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.engine.threads import in_parallel
+from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, stack_cell
+from deap_gepx.primitives.jit import Pointer, allocating, inline, kernel_per_dtype
+from deap_gepx.primitives.python_kernels import raise_pending
+from deap_gepx.primitives.randomness import substream
+from deap_gepx.primitives.table import Kernels
+
+TILE_BYTES = 3072
+_LINE = 64
+
+
+class Folding(NamedTuple):
+    """Reducers and what they compare outputs with, as kernels take them."""
+
+    reducers: np.ndarray  # int64 (reducers, 3): the address, its first total, its first target
+    settings: np.ndarray  # float64 (reducers, N_SETTINGS)
+    targets: np.ndarray  # float64 (targets, rows)
+    weights: np.ndarray  # float64 (rows), or empty
+    # A failed case leaves the first total non-finite, so failures need no pass of their own.
+    failure_shows: bool
+    stop_at_failure: bool
+    width: int
+
+
+def folding(
+    reducers: Sequence[Reducer],
+    targets: np.ndarray,
+    weights: np.ndarray,
+    dtype: np.dtype,
+    stop_at_failure: bool,
+) -> Folding:
+    table, width = [], 1  # total 0 counts the failed cases
+    for fold, loss, _, own_width, first_target in reducers:
+        table.append((reducer_address(fold, loss, len(weights) > 0, dtype), width, first_target))
+        width += own_width
+    settings = np.array([reducer.settings for reducer in reducers], float).reshape(-1, N_SETTINGS)
+    shows = bool(reducers) and reducers[0][:2] in ((total, squared), (total, absolute))
+    addresses = np.array(table, np.int64).reshape(-1, 3)
+    return Folding(addresses, settings, targets, weights, shows, stop_at_failure, width)
+
+
+_NOTHING = folding((), np.empty((0, 0)), np.empty(0), np.dtype(float), False)._replace(width=0)
+
+
+@allocating
+def aligned(count: int, dtype: np.dtype) -> np.ndarray:
+    """Return an array that starts on a cache line."""
+    memory = np.zeros(count + _LINE, dtype)
+    return memory[-np.int64(memory.ctypes.data) % _LINE // memory.itemsize :]
+
+
+@inline
+def run_steps(
+    steps: np.ndarray, first: int, last: int, values: np.ndarray, addresses: np.ndarray,
+    count: int, registers: Pointer, stream: Pointer,
+) -> None:  # fmt: skip
+    """Run scheduled steps on the first `count` lanes of the registers."""
+    for index in range(first, last):
+        step = pointer_to(steps, index * steps.shape[1])
+        if step[0] == FILL:
+            target, value = pointer_to(registers, step[1]), values[step[2]]
+            for i in range(count):
+                target[i] = value
+        else:
+            call_address(addresses[step[0]], (count, registers, pointer_to(step, 1), stream))
+
+
+@inline
+def load_tile(
+    columns: np.ndarray, column_of: np.ndarray, symbols: np.ndarray, input_offsets: np.ndarray,
+    start: int, count: int, padded: int, registers: Pointer,
+) -> None:  # fmt: skip
+    for code in range(len(symbols)):
+        if input_offsets[code] >= 0:
+            source = pointer_to(columns, column_of[symbols[code].column] * columns.shape[1] + start)
+            target = pointer_to(registers, input_offsets[code])
+            for i in range(count):
+                target[i] = source[i]
+            for i in range(count, padded):
+                target[i] = source[0]
+
+
+@inline
+def _fold_tile(
+    start: int, count: int, registers: Pointer, outputs: Pointer, n_outputs: int,
+    reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
+    failure_shows: bool, totals: Pointer,
+) -> None:  # fmt: skip
+    for r in range(len(reducers)):
+        arguments = (
+            count, registers, outputs, n_outputs,
+            pointer_to(targets, reducers[r, 2] * targets.shape[1] + start), targets.shape[1],
+            pointer_to(weights, start), pointer_to(settings, r * N_SETTINGS),
+            pointer_to(totals, reducers[r, 1]),
+        )  # fmt: skip
+        call_address(reducers[r, 0], arguments)
+    if failure_shows and abs(totals[1]) < np.inf:
+        return
+    failures = 0
+    for k in range(n_outputs):
+        output = pointer_to(registers, outputs[k])
+        for i in range(count):
+            failures += not abs(output[i]) < np.inf
+    if failures and (n_outputs > 1 or len(weights)):
+        failures = 0
+        for i in range(count):
+            failed = False
+            for k in range(n_outputs):
+                failed |= not abs(registers[outputs[k] + i]) < np.inf
+            failures += failed and (len(weights) == 0 or weights[start + i] > 0)
+    totals[0] += failures
+
+
+@inline
+def tile_shape(n_rows: int, itemsize: int, whole_columns: bool) -> tuple[int, int]:
+    """Return the rows in a tile, and the distance between registers."""
+    line = _LINE // itemsize
+    tile = max(1, n_rows if whole_columns else min(n_rows, TILE_BYTES // itemsize))
+    return tile, -(-tile // line) * line
+
+
+@kernel_per_dtype
+def _interpret(
+    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
+    symbols: np.ndarray, addresses: np.ndarray, whole_columns: bool,
+    columns: np.ndarray, column_of: np.ndarray,
+    reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
+    failure_shows: bool, stop_at_failure: bool,
+    totals: np.ndarray, results: np.ndarray, seed: int, first_program: int,
+) -> None:  # fmt: skip
+    n_rows, n_outputs = columns.shape[1], outputs.shape[1]
+    tile, stride = tile_shape(n_rows, columns.itemsize, whole_columns)
+    steps, step_starts, offsets, input_offsets, needed = schedule(
+        nodes, starts, outputs, symbols, stride
+    )
+    memory = aligned(needed, columns.dtype)
+    registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
+    line = _LINE // columns.itemsize
+    for start in range(0, n_rows, tile):
+        count = min(tile, n_rows - start)
+        # Whole vectors spare each primitive a scalar tail.
+        padded = count if whole_columns else -(-count // line) * line
+        load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
+        tile_seed = substream(seed, start)
+        for program in range(len(outputs)):
+            if stop_at_failure and totals[program, 0] > 0:
+                continue
+            stream[0] = substream(tile_seed, first_program + program)
+            first, last = step_starts[program], step_starts[program + 1]
+            run_steps(steps, first, last, values, addresses, padded, registers, stream)
+            own = pointer_to(offsets, program * n_outputs)
+            if totals.shape[1]:
+                _fold_tile(
+                    start, count, registers, own, n_outputs, reducers, settings, targets, weights,
+                    failure_shows, pointer_to(totals, program * totals.shape[1]),
+                )  # fmt: skip
+            for k in range(results.shape[1]):
+                target = pointer_to(results, (program * n_outputs + k) * n_rows + start)
+                source = pointer_to(registers, own[k])
+                for i in range(count):
+                    target[i] = source[i]
+    keep_alive(memory, offsets)
+
+
+def interpret(
+    batch: Batch,
+    kernels: Kernels,
+    columns: np.ndarray,
+    column_of: np.ndarray,
+    fold: Folding = _NOTHING,
+    *,
+    keep_outputs: bool,
+    seed: int = 0,
+    n_threads: int = 1,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Run a batch on `columns`, of which input i is row ``column_of[i]``.
+
+    Return each program's totals and, if asked for, its outputs as (programs, outputs, rows).
+    """
+    table, nodes, values, starts, outputs = batch
+    n_programs, n_rows = len(outputs), columns.shape[1]
+    totals = np.zeros((n_programs, fold.width))
+    results = np.empty((n_programs, outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
+    run = _interpret(columns.dtype)
+
+    def task(first: int, last: int) -> None:
+        run(
+            nodes, values, starts[first : last + 1], outputs[first:last], table.symbols, *kernels,
+            columns, column_of, *fold[:6], totals[first:last], results[first:last], seed, first,
+        )  # fmt: skip
+        raise_pending()
+
+    if n_threads == 1 or n_programs == 1 or kernels.whole_columns:
+        task(0, n_programs)
+    else:
+        in_parallel(task, n_programs, int(starts[-1] - starts[0]) * n_rows, n_threads)
+    return totals, results
+
+
+@kernel_per_dtype
+def _fold_outputs(
+    results: np.ndarray, reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray,
+    weights: np.ndarray, failure_shows: bool, totals: np.ndarray,
+) -> None:  # fmt: skip
+    n_programs, n_outputs, n_rows = results.shape
+    offsets = (np.arange(n_outputs) * n_rows).astype(np.int32)
+    for program in range(n_programs):
+        _fold_tile(
+            0, n_rows, pointer_to(results, program * n_outputs * n_rows), pointer_to(offsets, 0),
+            n_outputs, reducers, settings, targets, weights, failure_shows,
+            pointer_to(totals, program * totals.shape[1]),
+        )  # fmt: skip
+    keep_alive(offsets)
+
+
+def fold_outputs(results: np.ndarray, fold: Folding) -> np.ndarray:
+    """Return the totals of outputs that were computed some other way."""
+    totals = np.zeros((len(results), fold.width))
+    _fold_outputs(results.dtype)(results, *fold[:5], totals)
+    raise_pending()
+    return totals

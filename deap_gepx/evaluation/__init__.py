@@ -1,0 +1,1 @@
+"""Scoring individuals on data: `Evaluator`, rubrics, `map`, least squares and tuning."""

@@ -1,0 +1,211 @@
+"""Check a user's table once, and keep one copy of it by columns."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_BLOCK_ROWS = 4096
+
+
+def _is_frame(table: Any) -> bool:
+    return hasattr(table, "columns") and hasattr(table, "shape")
+
+
+def _as_array(name: str, values: Any) -> np.ndarray:
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse; pass {name}.toarray()")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise ValueError(f"the rows of {name} are of unequal lengths") from None
+
+
+def _copy_numbers(label: str, values: np.ndarray, target: np.ndarray) -> None:
+    is_text = values.dtype.kind == "O" and any(isinstance(v, str | bytes) for v in values)
+    if values.dtype.kind not in "fiubO" or is_text:
+        raise ValueError(f"{label} is not numeric: it holds values such as {values[0]!r}")
+    try:
+        with np.errstate(over="ignore"):
+            target[:] = values
+    except (TypeError, ValueError):
+        raise ValueError(f"{label} has missing or non-numeric values") from None
+
+
+def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list[str] | None]:
+    """Return a table as (columns, rows), and its columns' names if it has any."""
+    names = [str(column) for column in table.columns] if _is_frame(table) else None
+    array = None if names is not None else _as_array(name, table)
+    shape = table.shape if array is None else array.shape
+    if len(shape) not in (1, 2):
+        raise ValueError(f"{name} must be a column or a table of rows, not of shape {shape}")
+    if shape[0] == 0:
+        raise ValueError(f"{name} has no rows")
+    columns = np.empty((shape[1] if len(shape) == 2 else 1, shape[0]), dtype)
+    labels = [f"column {column!r} of {name}" for column in names or range(len(columns))]
+    labels = [name] if len(shape) == 1 else labels
+    if array is not None and array.dtype.kind in "fiub":
+        # By blocks, so that transposing stays in the cache.
+        rows = array.reshape(columns.shape[::-1])
+        with np.errstate(over="ignore"):
+            for start in range(0, len(rows), _BLOCK_ROWS):
+                columns[:, start : start + _BLOCK_ROWS] = rows[start : start + _BLOCK_ROWS].T
+    else:
+        if array is None and len(set(labels)) < len(labels):
+            raise ValueError(f"{name} has two columns of the same name: {names}")
+        sources = map(table.__getitem__, table.columns) if array is None else np.atleast_2d(array.T)
+        for label, source, column in zip(labels, sources, columns):
+            _copy_numbers(label, np.asarray(source), column)
+    for label, column in zip(labels, columns):
+        if not np.isfinite(column).all():
+            row = np.flatnonzero(~np.isfinite(column))[0]
+            raise ValueError(f"{label} has NaN or inf, as {dtype}, in row {row}: {column[row]}")
+    return columns, names
+
+
+def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+    labels = _as_array("y", y)
+    try:
+        if np.any(labels != labels) or (labels.dtype == object and None in labels):
+            raise TypeError
+        found = np.unique(labels)
+    except TypeError:
+        raise ValueError("y has missing labels, or labels that cannot be compared") from None
+    if classes is None and len(found) == 1:
+        classes = next((pair for pair in ([0, 1], [-1, 1]) if found.tolist()[0] in pair), None)
+        if classes is None:
+            raise ValueError(f"y has only the class {found[0]!r}; list all of them with classes=")
+    known = found if classes is None else np.asarray(classes)
+    code_of = {label: code for code, label in enumerate(known.tolist())}
+    if unknown := [label for label in found.tolist() if label not in code_of]:
+        raise ValueError(f"y has the label {unknown[0]!r}, which is not in classes={classes!r}")
+    codes = np.array([code_of[label] for label in found.tolist()])[np.searchsorted(found, labels)]
+    return by_columns("y", codes, np.dtype(np.float64))[0], known
+
+
+class Data:
+    """Inputs in the working precision; targets, class codes and weights in float64."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        dtype: np.dtype,
+        *,
+        as_numbers: bool,
+        as_classes: bool,
+        classes: Sequence[Any] | None = None,
+    ) -> None:
+        self.columns, self.names = by_columns("X", X, dtype)
+        float64 = np.dtype(np.float64)
+        targets, self.classes, self.is_labelled = [], None, False
+        if y is not None:
+            self.is_labelled = not as_numbers and (
+                as_classes or _as_array("y", y).dtype.kind in "USO"
+            )
+            if not self.is_labelled:
+                targets.append(by_columns("y", y, float64)[0])
+            if as_classes or self.is_labelled:
+                codes, self.classes = _class_codes(y, classes)
+                targets.append(codes)
+        self.n_targets = len(targets[0]) if targets else 0
+        # Rows of numbers, then rows of class codes.
+        self.targets = (
+            np.concatenate(targets)
+            if len(targets) > 1
+            else (*targets, np.empty((0, self.n_rows)))[0]
+        )
+        self.weights = np.empty(0)
+        if sample_weight is not None:
+            weights = by_columns("sample_weight", sample_weight, float64)[0]
+            if len(weights) != 1 or weights.min() < 0 or weights.max() == 0:
+                raise ValueError("sample_weight must be one column, not negative and not all zero")
+            self.weights = weights[0]
+        sizes = {"y": self.targets.shape[1], "sample_weight": len(self.weights) or self.n_rows}
+        for name, size in sizes.items():
+            if size != self.n_rows:
+                raise ValueError(f"X has {self.n_rows} rows but {name} has {size}")
+        self._column_maps: dict[tuple[str, ...], np.ndarray] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.columns.shape[1]
+
+    @property
+    def first_class_row(self) -> int:
+        return len(self.targets) - self.n_targets
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else self.n_rows
+
+    @functools.cached_property
+    def variance(self) -> float:
+        """The mean of the targets' weighted variances."""
+        weights = self.weights if len(self.weights) else None
+        total = 0.0
+        for target in self.targets[: self.n_targets]:
+            # Shifting first makes the variance of a constant exactly 0.
+            shifted = target - target[self.weights.argmax() if len(self.weights) else 0]
+            shifted -= np.average(shifted, weights=weights)
+            with np.errstate(over="ignore"):
+                total += np.average(np.square(shifted, out=shifted), weights=weights)
+        return total / self.n_targets
+
+    @functools.cached_property
+    def y(self) -> np.ndarray:
+        """The targets as a user's rubric sees them."""
+        y = self.targets[0] if self.n_targets == 1 else self.targets[: self.n_targets].T
+        y = (
+            self.classes[y.astype(int)]
+            if self.is_labelled and self.classes is not None
+            else y.view()
+        )
+        y.flags.writeable = False
+        return y
+
+    def column_of(self, inputs: tuple[str, ...]) -> np.ndarray:
+        """Return the column of each input: by name if any name matches, or else by position."""
+        if inputs not in self._column_maps:
+            place = {name: index for index, name in enumerate(self.names or ())}
+            missing = [name for name in inputs if name not in place]
+            if len(missing) < len(inputs):
+                if missing:
+                    raise ValueError(
+                        f"X has no column for the inputs {missing}; it has {self.names}"
+                    )
+                found = [place[name] for name in inputs]
+            elif len(inputs) == len(self.columns):
+                found = list(range(len(inputs)))
+            else:
+                raise ValueError(
+                    f"X has {len(self.columns)} columns but the primitive set has {len(inputs)} "
+                    "inputs. X needs one row per case and one column per input"
+                )
+            self._column_maps[inputs] = np.array(found, np.int64)
+        return self._column_maps[inputs]
+
+    def subset(self, rows: Any) -> "Data":
+        part = copy.copy(self)
+        part.columns, part.targets = (
+            np.array(a[:, rows], order="C") for a in (self.columns, self.targets)
+        )
+        part.weights = np.array(self.weights[rows]) if len(self.weights) else self.weights
+        if part.n_rows == 0:
+            raise ValueError("the subset has no rows")
+        return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("total_weight", "variance", "y")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _column_maps={})
+        # Out-of-band pickles arrive read-only, and kernels take one kind of array.
+        for name in ("columns", "targets", "weights"):
+            setattr(self, name, np.require(state[name], requirements=["C", "W", "A"]))

@@ -1,0 +1,258 @@
+"""`Evaluator`, which scores individuals on a table, and the `map` that batches its calls."""
+
+import builtins
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.engine.steps import checked_runs
+from deap_gepx.engine.threads import thread_count
+from deap_gepx.evaluation.data import Data
+from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, as_rubric
+from deap_gepx.evaluation.runner import Runner
+from deap_gepx.evaluation.scoring import Scorer
+from deap_gepx.genomes.front_ends import blocks
+from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.layout import whole_number
+from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.primitives.pset import table_of
+
+
+class Evaluator:
+    """Scores individuals of any kind on a table. Register it as ``toolbox.evaluate``.
+
+    A case whose output is not finite has failed, unless its weight is 0. It scores `gx.WORST`
+    under ``cases``, counts under ``failures`` and is a miss under ``error_rate``. Any other error
+    rubric takes its worst value, and so do the rubrics of form beside it.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (cases, inputs) or (cases,)
+        Named columns are matched to the inputs by name. The data is copied once.
+    y : array of shape (cases,) or (cases, targets), optional
+        Numbers, or for ``error_rate`` and ``log_loss`` labels of any type.
+    rubrics : sequence of str or rubric
+        One score each, except ``cases``, which gives one per case.
+    pset : deap.gp.PrimitiveSet, optional
+        Needed for trees and plain bit lists, which do not carry theirs.
+    sample_weight : array of shape (cases,), optional
+    repeats : int
+        How many times a stochastic individual runs. Scores are the mean over the runs.
+    steps : int, optional
+        How many steps a register machine runs.
+    dtype : {float64, float32}
+        The precision that programs run in. Scores are always float64.
+    n_jobs : int, optional
+        Threads for large batches; by default all cores. No score depends on it.
+    threshold : float
+        An output above this stands for the second of two classes.
+    classes : sequence, optional
+        The labels, in the order of the outputs. By default those in `y`, sorted.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["x"], ["add", "mul"])
+    >>> evaluate = gx.Evaluator([1, 2, 3], [1, 4, 10], rubrics=["mae", "size"])
+    >>> evaluate(gx.PrefixChromosome.from_symbols("add x x", pset))
+    (1.6666666666666667, 3.0)
+    >>> evaluate.weights
+    (-1.0, -1.0)
+    """
+
+    # No __dict__, which `toolbox.register` would copy.
+    __slots__ = ("_n_jobs", "_pset", "_scorer")
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        rubrics: Any = ("mse",),
+        *,
+        pset: Any = None,
+        sample_weight: Any = None,
+        repeats: int = 1,
+        steps: int | None = None,
+        dtype: Any = np.float64,
+        n_jobs: int | None = None,
+        threshold: float = 0.0,
+        classes: Sequence[Any] | None = None,
+    ) -> None:
+        single = isinstance(rubrics, str | Rubric) or callable(rubrics)
+        rubrics = [as_rubric(rubric) for rubric in ([rubrics] if single else rubrics)]
+        if not rubrics:
+            raise ValueError("rubrics is empty")
+        for rubric in rubrics:
+            if y is None and rubric.reads & {"targets", "classes", "y"}:
+                raise ValueError(f"the rubric {rubric.name} needs y")
+        dtype = np.dtype(dtype)
+        if dtype not in (np.float32, np.float64):
+            raise ValueError(f"dtype={dtype} must be float64 or float32")
+        if not np.isfinite(threshold):
+            raise ValueError(f"threshold={threshold} must be finite")
+        if pset is not None:
+            table_of(pset)
+        reads = frozenset().union(*(rubric.reads for rubric in rubrics))
+        data = Data(
+            X, y, sample_weight, dtype,
+            as_numbers="targets" in reads, as_classes="classes" in reads, classes=classes,
+        )  # fmt: skip
+        steps = None if steps is None else checked_runs(steps)
+        repeats = whole_number("repeats", repeats, 1)
+        self.__setstate__((data, rubrics, pset, repeats, steps, n_jobs, float(threshold)))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        data, rubrics, self._pset, repeats, steps, self._n_jobs, threshold = state
+        self._scorer = Scorer(
+            rubrics, Runner(data, steps, thread_count(self._n_jobs), threshold), repeats
+        )
+
+    def _state(self, data: Data, pset: Any) -> tuple[Any, ...]:
+        scorer, runner = self._scorer, self._scorer.runner
+        return (
+            data,
+            scorer.rubrics,
+            pset,
+            scorer.repeats,
+            runner.steps,
+            self._n_jobs,
+            runner.threshold,
+        )
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._state(self._scorer.data, self._pset and table_of(self._pset))
+
+    def __repr__(self) -> str:
+        return f"<Evaluator of {', '.join(self.rubrics)} on {self.n_cases} cases>"
+
+    @property
+    def rubrics(self) -> tuple[str, ...]:
+        """The rubrics' names."""
+        return tuple(rubric.name for rubric in self._scorer.rubrics)
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        """The sign of each score, for ``creator.create("Fitness", base.Fitness, weights=...)``."""
+        signs = [1.0 if rubric.maximize else -1.0 for rubric in self._scorer.rubrics]
+        return tuple(np.repeat(signs, self._scorer.widths).tolist())
+
+    @property
+    def n_cases(self) -> int:
+        return self._scorer.data.n_rows
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """The labels that outputs stand for, if a rubric classifies."""
+        return self._scorer.data.classes
+
+    def __call__(self, individual: Any) -> tuple[float, ...]:
+        return tuple(self._scores(self._scorer, [individual])[0].tolist())
+
+    def batch(self, individuals: Iterable[Any]) -> np.ndarray:
+        """Return one row of scores per individual."""
+        return self._scores(self._scorer, list(individuals))
+
+    def errors(self, individuals: Iterable[Any]) -> np.ndarray:
+        """Return each individual's absolute error on each case, whatever the rubrics are.
+
+        With labels for targets, an error is 1 for a miss and 0 for a hit.
+        """
+        return self._scores(self._case_scorer(), list(individuals))
+
+    def _case_scorer(self) -> Scorer:
+        if not self._scorer.data.n_targets:
+            raise ValueError("errors need y")
+        return Scorer([RUBRICS["cases"]], self._scorer.runner, self._scorer.repeats)
+
+    def subset(self, cases: Any) -> "Evaluator":
+        """Return an Evaluator like this one on some of its rows, given as indices or a mask."""
+        other = object.__new__(Evaluator)
+        other.__setstate__(self._state(self._scorer.data.subset(cases), self._pset))
+        return other
+
+    def fit(self, individual: Any) -> Any:
+        """Fit the weights of ``linker="linear"`` to this data, store them and return `individual`.
+
+        An individual that has no such weights is returned as it is.
+        """
+        if isinstance(individual, Genome) and individual._layout.n_weights:
+            population = individual._population()
+            self._scorer.runner.fit(population, np.zeros(1, np.int64))
+            individual._data = population.content(0)
+        return individual
+
+    def _scores(self, scorer: Scorer, individuals: list[Any]) -> np.ndarray:
+        if not individuals:
+            return np.empty((0, sum(scorer.widths)))
+        scores = None
+        for positions, block in blocks(individuals, self._pset):
+            members = (
+                individuals
+                if len(positions) == len(individuals)
+                else [individuals[p] for p in positions]
+            )
+            if not isinstance(block, Population):
+                own = scorer.score(block, members.__getitem__)
+            elif not block.layout.n_weights:
+                own = scorer.score(Rows(block, np.arange(len(block))), members.__getitem__)
+            else:
+                fitted = functools.partial(_with_weights, members, block)
+                own = scorer.score(Rows(block, np.arange(len(block))), fitted)
+                for index in range(len(block)):
+                    fitted(index)
+            if members is individuals:
+                return own
+            scores = np.empty((len(individuals), own.shape[1])) if scores is None else scores
+            scores[positions] = own
+        assert scores is not None
+        return scores
+
+    def check_fitness(self, fitness: Any) -> None:
+        """Refuse a fitness whose weights contradict the rubrics, and so would breed the worst."""
+        given, needed = getattr(fitness, "weights", None), self.weights
+        if given is not None and (
+            len(given) != len(needed) or any(a * b < 0 for a, b in zip(given, needed))
+        ):
+            raise ValueError(
+                f"the fitness has {len(given)} weights, {tuple(given)[:6]}, but the rubrics "
+                f"{self.rubrics} need {len(needed)}, {needed[:6]}; use weights=ev.weights"
+            )
+
+
+def _with_weights(members: Sequence[Any], population: Population, index: int) -> Any:
+    members[index]._data = population.content(index)
+    return members[index]
+
+
+def evaluator_in(function: Any) -> Evaluator | None:
+    """Return the `Evaluator` that `function` is, bare or as `toolbox.register` wraps it."""
+    # A decorator's wrapper copies attributes, so only a plain partial's `func` can be trusted.
+    while type(function) is functools.partial and not function.args and not function.keywords:
+        function = function.func
+    is_plain = isinstance(function, Evaluator) and type(function).__call__ is Evaluator.__call__
+    return function if is_plain else None
+
+
+def map(
+    function: Callable[..., Any], individuals: Iterable[Any], *more: Iterable[Any]
+) -> list[Any]:
+    """Like the built-in map, but an `Evaluator` scores all individuals in one compiled call.
+
+    Register it as ``toolbox.map``. It returns a list.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["x"], ["add", "mul"])
+    >>> programs = [gx.Program.from_prefix(text, pset) for text in ("add x x", "mul x x")]
+    >>> gx.map(gx.Evaluator([1, 3], [1, 9]), programs)
+    [(5.0,), (0.0,)]
+    """
+    evaluator = evaluator_in(function)
+    if evaluator is None or more:
+        return list(builtins.map(function, individuals, *more))
+    individuals = list(individuals)
+    if individuals:
+        evaluator.check_fitness(getattr(individuals[0], "fitness", None))
+    scores = evaluator.batch(individuals)
+    return list(zip(*scores.T.tolist()))

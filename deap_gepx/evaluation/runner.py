@@ -1,0 +1,145 @@
+"""Run a block of individuals on data, by whichever engine suits it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deap_gepx.engine.batch import Batch
+from deap_gepx.engine.linear import link_linear
+from deap_gepx.engine.reducers import Reducer, moments
+from deap_gepx.engine.reference import python_steps
+from deap_gepx.engine.stepper import run_random_order
+from deap_gepx.engine.steps import lower_machines
+from deap_gepx.engine.tiles import Folding, fold_outputs, folding, interpret
+from deap_gepx.evaluation.data import Data
+from deap_gepx.evaluation.least_squares import linear_weights
+from deap_gepx.genomes.machine import numeric_kernels
+from deap_gepx.genomes.machine_layout import MachineLayout
+from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.primitives.python_kernels import on_lanes
+from deap_gepx.primitives.randomness import seed_from
+from deap_gepx.primitives.table import is_number
+
+Block = Rows | Batch
+
+
+class Result(NamedTuple):
+    totals: np.ndarray  # (individuals, 1 + reducers' totals); the first counts the failed cases
+    outputs: np.ndarray  # (individuals, outputs, rows), if they were asked for
+    state: np.ndarray | None = None  # (individuals, connectors, rows)
+    programs: Batch | None = None  # unless each run draws its own
+
+
+def output_count(block: Block) -> int:
+    if isinstance(block, Batch):
+        return block.outputs.shape[1]
+    return block._layout.n_outputs
+
+
+def _in_python(batch: Batch, columns: np.ndarray) -> np.ndarray:
+    n_outputs, n_rows = batch.outputs.shape[1], columns.shape[1]
+    results = np.empty((batch.n_programs, n_outputs, n_rows), columns.dtype)
+    for index, result in enumerate(results):
+        steps = python_steps(batch.part(index, index + 1), as_numbers=False)
+        with np.errstate(all="ignore"):
+            rows = on_lanes(lambda _, *inputs: steps.run(*inputs), [np.zeros(n_rows), *columns])  # noqa: B023
+        for row, values in enumerate(rows):
+            if not all(map(is_number, values if isinstance(values, tuple) else [values])):
+                raise TypeError(f"an Evaluator needs outputs that are numbers, not {values!r}")
+            result[:, row] = values
+    return results
+
+
+class Runner:
+    def __init__(self, data: Data, steps: int | None, n_threads: int, threshold: float) -> None:
+        self.data, self.steps, self.n_threads = data, steps, n_threads
+        self.threshold = threshold
+        self.dtype = data.columns.dtype
+
+    def folding(self, reducers: Sequence[Reducer], stop_at_failure: bool) -> Folding:
+        return folding(reducers, self.data.targets, self.data.weights, self.dtype, stop_at_failure)
+
+    def run_programs(self, batch: Batch, fold: Folding, keep_outputs: bool) -> Result:
+        table, columns = batch.table, self.data.columns
+        column_of = self.data.column_of(table.inputs)
+        kernels = table.kernels(self.dtype) if batch.values.dtype != object else None
+        if kernels is None:
+            outputs = _in_python(batch, columns[column_of])
+            return Result(fold_outputs(outputs, fold), outputs, None, batch)
+        seed = seed_from(None) if table.draws_numbers else 0
+        totals, outputs = interpret(
+            batch, kernels, columns, column_of, fold,
+            keep_outputs=keep_outputs, seed=seed, n_threads=self.n_threads,
+        )  # fmt: skip
+        return Result(totals, outputs, None, batch)
+
+    def parts(self, population: Population, chosen: np.ndarray) -> Batch:
+        """Express genomes whose order is fixed, leaving a linear linker's parts as outputs."""
+        layout = population.layout
+        if self.steps is None or not isinstance(layout, MachineLayout):
+            return population.parts(chosen)
+        machines = layout.machines(population.sites, population.lengths, chosen, self.steps)
+        return lower_machines(machines, layout.outputs, False, 0)
+
+    def fitting_targets(self) -> np.ndarray:
+        """Return what least squares aims at. Two classes lie 1 either side of the threshold."""
+        data = self.data
+        if data.n_targets != 1 or (data.is_labelled and len(data.classes) != 2):  # type: ignore[arg-type]
+            raise ValueError("least squares needs y to be one column of numbers, or two classes")
+        return 2 * data.targets - 1 + self.threshold if data.is_labelled else data.targets
+
+    def fit(self, population: Population, chosen: np.ndarray) -> Batch:
+        """Fit and store the linear weights of the `chosen` genomes. Return their parts."""
+        parts = self.parts(population, chosen)
+        n = parts.outputs.shape[1] + 1
+        fold = self.folding([Reducer(moments, width=1 + n + n * n)], stop_at_failure=True)
+        totals = self.run_programs(
+            parts, fold._replace(targets=self.fitting_targets()), False
+        ).totals
+        population.weights[chosen] = linear_weights(totals, n - 1, float(np.finfo(self.dtype).eps))
+        return parts
+
+    def programs(self, block: Block) -> Batch:
+        """Express a block, first fitting any linear weights that are stale."""
+        if isinstance(block, Batch):
+            return block
+        population, chosen = block.population, block.chosen
+        if not population.layout.n_weights:
+            return self.parts(population, chosen)
+        stale = chosen[np.isnan(population.weights[chosen, 0])]
+        parts = self.fit(population, stale) if len(stale) else None
+        if parts is None or len(stale) < len(chosen):
+            parts = self.parts(population, chosen)
+        return link_linear(parts, population.weights[chosen])
+
+    def run(self, block: Block, fold: Folding, keep_outputs: bool, keep_state: bool) -> Result:
+        layout = None if isinstance(block, Batch) else block._layout
+        if not isinstance(layout, MachineLayout):
+            if keep_state or self.steps is not None:
+                what = "a rubric over the state" if keep_state else "steps="
+                raise TypeError(f"{what} is for register machines only")
+            return self.run_programs(self.programs(block), fold, keep_outputs)
+        if layout.in_order and not keep_state:
+            return self.run_programs(self.programs(block), fold, keep_outputs)
+
+        assert isinstance(block, Rows)
+        population = block.population
+        machines = layout.machines(population.sites, population.lengths, block.chosen, self.steps)
+        n_kept = len(layout.connectors) if keep_state else layout.outputs
+        seed = 0 if layout.in_order else seed_from(None)
+        if layout.order == "random":
+            kernels = numeric_kernels(layout.table, self.dtype)
+            columns, column_of = self.data.columns, self.data.column_of(layout.table.inputs)
+            state = run_random_order(
+                machines, kernels, columns, column_of, n_kept, seed, self.n_threads
+            )
+        else:
+            batch = lower_machines(machines, n_kept, not layout.in_order, seed)
+            if not keep_state:
+                return self.run_programs(batch, fold, keep_outputs)._replace(programs=None)
+            state = self.run_programs(batch, self.folding((), False), True).outputs
+        if layout.n_weights:
+            return self.run_programs(self.programs(block), fold, keep_outputs)._replace(state=state)
+        outputs = np.ascontiguousarray(state[:, n_kept - layout.outputs :])
+        return Result(fold_outputs(outputs, fold), outputs, state)

@@ -1,0 +1,1 @@
+"""Formulas in other forms: sympy, LaTeX, source, JSON and pictures."""

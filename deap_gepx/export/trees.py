@@ -1,0 +1,71 @@
+"""Export to DEAP's `PrimitiveTree`."""
+
+from typing import Any
+
+from deap import gp
+
+from deap_gepx.export.symbolic import refuse_huge
+from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import Rng
+from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
+
+
+def _leaf(entry: Entry, value: Any, pset: Any) -> gp.Terminal:
+    node = pset.mapping.get(entry.name) if pset is not None else None
+    if entry.role == CONSTANT and isinstance(node, type):
+        # The set's own class, so that `gp.mutEphemeral` knows it.
+        constant: Any = object.__new__(node)
+        constant.value = value
+        return constant
+    if entry.role == CONSTANT or (entry.role == FIXED and entry.name == str(entry.value)):
+        return gp.Terminal(value if entry.role == CONSTANT else entry.value, False, object)
+    if node is None and pset is not None:
+        raise ValueError(f"the primitive set has no terminal {entry.name!r}")
+    return node or gp.Terminal(entry.name, True, object)
+
+
+def _function(code: int, table: SymbolTable, pset: Any) -> gp.Primitive:
+    entry = table.entries[code]
+    if pset is None:
+        return gp.Primitive(entry.name, [object] * entry.arity, object)
+    other, function = table_of(pset), table.records[code].function
+    names = [
+        other.entries[c].name for c, record in other.records.items() if record.function is function
+    ]
+    if not names:
+        raise ValueError(
+            f"the primitive set has no function {entry.name!r}; add it with addPrimitive"
+        )
+    return pset.mapping[entry.name if entry.name in names else names[0]]
+
+
+def to_tree(individual: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None) -> Any:
+    """Return the formula as a `deap.gp.PrimitiveTree`, or a tuple of them for several outputs.
+
+    With `pset`, the tree is made of that set's own nodes, and a linker that it lacks is refused.
+    The other arguments are those of `to_sympy`.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["x"], ["add", "mul"])
+    >>> print(gx.to_tree(gx.KarvaChromosome.from_expression("x*x + 1.5", pset)))
+    add(mul(x, x), 1.5)
+    """
+    program = program_of(individual, pset, steps=steps, rng=rng)
+    refuse_huge(program, 1_000_000)
+    table, nodes = program.table, program.nodes()
+    trees = []
+    for output in program.batch.outputs[0]:
+        tree, stack = [], [output]
+        while stack:
+            code, operands, value = nodes[stack.pop()]
+            entry = table.entries[code]
+            tree.append(
+                _function(code, table, pset)
+                if entry.role == FUNCTION
+                else _leaf(entry, value, pset)
+            )
+            stack.extend(reversed(operands))
+        trees.append(gp.PrimitiveTree(tree))
+    return trees[0] if len(trees) == 1 else tuple(trees)

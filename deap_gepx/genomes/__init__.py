@@ -1,0 +1,1 @@
+"""Storage, random creation and expression of each kind of individual."""

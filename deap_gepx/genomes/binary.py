@@ -1,0 +1,302 @@
+"""Binary prefix gene expression programming (Robust GEP: Ryan and Hibler, 2011).
+
+The genome is a plain bit vector, cut into codons. A codon's first bit is 1 for a terminal, and the
+rest is an index, high bit first, into the functions or the terminals. An index past the end is a
+spare code, which wraps around or is dropped. The symbols are then read as a prefix gene, so every
+vector expresses something and operators need to know nothing but its length.
+"""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from deap_gepx.genomes.chromosome import (
+    Chromosome,
+    ChromosomeLayout,
+    Linker,
+    Reader,
+    linked_table,
+    split_genes,
+    symbol_items,
+)
+from deap_gepx.genomes.drawing import draw_gene, draw_value
+from deap_gepx.genomes.genome import Content
+from deap_gepx.genomes.layout import BINARY, CODE, VALUE, one_of, unpack, whole_number
+from deap_gepx.genomes.population import Population
+from deap_gepx.genomes.prefix import REPAIRS
+from deap_gepx.primitives.intrinsics import stack_cell
+from deap_gepx.primitives.jit import Record, inline, kernel
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import Rng, below, undisturbed
+from deap_gepx.primitives.table import CONSTANT, SymbolTable
+
+_DROPPED = -1
+
+
+@inline
+def codon_symbol(sites: np.ndarray, start: int, spec: Record) -> int:
+    """Return the code of the codon at row `start`."""
+    index = 0.0
+    for bit in range(1, spec.codon):
+        index = 2.0 * index + sites[start + bit, CODE]
+    first = spec.n_functions if sites[start, CODE] else 0
+    count = spec.n_terminals if sites[start, CODE] else spec.n_functions
+    wrapped = int(np.int32(np.uint32(index) % np.uint32(count)))
+    return _DROPPED if spec.drop and index >= count else first + wrapped
+
+
+@inline
+def read_codons(
+    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
+    codes: np.ndarray, places: np.ndarray, work: np.ndarray,
+) -> tuple[int, int]:  # fmt: skip
+    count, need, place = 0, 1, start
+    while need and place < start + spec.gene_sites:
+        code = codon_symbol(sites, place, spec)
+        if code != _DROPPED:
+            codes[count], places[count] = code, place
+            need += symbols[code].arity - 1
+            count += 1
+        place += spec.codon
+    return count, need
+
+
+@inline
+def write_codon(sites: np.ndarray, start: int, code: int, turns: int, spec: Record) -> None:
+    """Spell a symbol, as the index that reaches it after wrapping around `turns` times."""
+    terminal = code >= spec.n_functions
+    index = code + turns * spec.n_functions
+    if terminal:
+        index = code - spec.n_functions + turns * spec.n_terminals
+    sites[start, CODE] = terminal
+    for bit in range(1, spec.codon):
+        sites[start + bit, CODE] = index >> (spec.codon - 1 - bit) & 1
+
+
+@kernel
+def _draw(packed: bytes, content: bytearray, seed: int) -> None:
+    spec, symbols = unpack(packed)
+    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
+    stream = stack_cell(np.uint64(seed))
+    ephemeral = symbols[spec.literal - 1]
+    for row in range(spec.header, len(sites)):
+        if (row - spec.header) % spec.codon:
+            sites[row, VALUE] = sites[row - 1, VALUE]
+        elif ephemeral.role == CONSTANT:
+            sites[row, VALUE] = draw_value(ephemeral, stream)
+        sites[row, CODE] = below(stream, 2)
+    gene = np.empty((spec.gene_sites // spec.codon, 2))
+    for g in range(spec.genes):
+        draw_gene(gene, spec, symbols, stream)
+        for i in range(len(gene)):
+            code = int(gene[i, CODE])
+            terminal = code >= spec.n_functions
+            count = spec.n_terminals if terminal else spec.n_functions
+            room = (1 << spec.codon - 1) - 1 - (code - spec.n_functions * terminal)
+            turns = 0 if spec.drop else below(stream, room // count + 1)
+            start = spec.header + g * spec.gene_sites + i * spec.codon
+            write_codon(sites, start, code, turns, spec)
+
+
+@kernel
+def _encode(codes: np.ndarray, packed: bytes) -> np.ndarray:
+    spec, _ = unpack(packed)
+    sites = np.zeros((len(codes) * spec.codon, 2))
+    for i in range(len(codes)):
+        write_codon(sites, i * spec.codon, codes[i], 0, spec)
+    return sites
+
+
+@kernel
+def _codes(sites: np.ndarray, packed: bytes) -> np.ndarray:
+    spec, _ = unpack(packed)
+    codes = np.empty(spec.genes * spec.gene_sites // spec.codon, np.int64)
+    for i in range(len(codes)):
+        codes[i] = codon_symbol(sites, spec.header + i * spec.codon, spec)
+    return codes
+
+
+def codon_bits(table: SymbolTable) -> int:
+    return 1 + (max(table.n_functions, table.n_terminals) - 1).bit_length()
+
+
+@dataclasses.dataclass(frozen=True)
+class BinaryLayout(ChromosomeLayout):
+    spare: str
+    extra: int
+
+    kind = BINARY
+    reader = Reader(read_codons)
+    draw = _draw
+
+    @functools.cached_property
+    def codon(self) -> int:
+        return codon_bits(self.table)
+
+    @functools.cached_property
+    def n_sites(self) -> int:
+        return self.genes * self.length * self.codon + self.extra
+
+    def spec(self) -> dict[str, float]:
+        return {**super().spec(), "drop": self.spare == "drop"}
+
+    def finish_constants(self, sites: np.ndarray) -> None:
+        for genome in sites.reshape(-1, *sites.shape[-2:]):
+            values = genome[self.header :, VALUE]
+            for start in np.flatnonzero(np.isnan(values[:: self.codon])) * self.codon:
+                values[start : start + self.codon] = self.any_constant()
+
+    @functools.cached_property
+    def standard(self) -> np.ndarray:
+        """Zero bits with the constants that positions have when none are given: always the same."""
+        with undisturbed(seed=0):
+            matrix = np.frombuffer(self.random_content(0).data).reshape(-1, 2).copy()
+        matrix[:, CODE] = 0
+        return matrix
+
+    def encode(self, symbols: list[tuple[int, float]]) -> np.ndarray:
+        codes, values = map(np.array, zip(*symbols))
+        if (codes >= self.table.literal).any():
+            raise ValueError(
+                f"no codon spells {values[codes >= self.table.literal][0]}: list it among the "
+                "primitive set's constants, or give the set an ephemeral"
+            )
+        sites = self.standard[self.header :].copy()
+        spelled = sites[: len(codes) * self.codon]
+        spelled[:, CODE] = _encode(codes, self.packed)[:, CODE]
+        given = np.repeat(self.table.symbols["role"][codes] == CONSTANT, self.codon)
+        spelled[given, VALUE] = np.repeat(values, self.codon)[given]
+        return sites
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def binary_layout(
+    table: SymbolTable, length: int, genes: int, linker: Linker, repair: str, spare: str, extra: int
+) -> BinaryLayout:
+    repair, spare = one_of("repair", repair, REPAIRS), one_of("spare", spare, ("wrap", "drop"))
+    options: Any = (genes, length, repair, spare, whole_number("extra", extra, 0))
+    return BinaryLayout(*linked_table(table, linker, genes), *options).interned()
+
+
+def _checked_bits(bits: Any) -> np.ndarray:
+    array = np.asarray(bits)
+    if array.dtype.kind not in "biuf" or not ((array == 0) | (array == 1)).all():
+        wrong = next((bit for bit in array.ravel().tolist() if bit not in (0, 1)), bits)
+        raise ValueError(f"a bit must be 0 or 1, not {wrong!r}")
+    return array != 0
+
+
+def bit_population(
+    vectors: Any,
+    table: SymbolTable,
+    *,
+    genes: int = 1,
+    linker: Linker = "add",
+    repair: str = "pass",
+    spare: str = "wrap",
+    extra: int = 0,
+) -> Population:
+    """Read bit vectors of one length. Bits left over after the last whole codon are extra."""
+    bits = _checked_bits(vectors)
+    if bits.ndim != 2:
+        raise ValueError(f"a bit vector must be flat, not of shape {bits.shape[1:]}")
+    per_symbol = codon_bits(table) * whole_number("genes", genes, 1)
+    length = (bits.shape[1] - extra) // per_symbol
+    if length < 1:
+        raise ValueError(f"{bits.shape[1]} bits are too few: a codon has {codon_bits(table)}")
+    extra = bits.shape[1] - length * per_symbol
+    layout = binary_layout(table, length, genes, linker, repair, spare, extra)
+    sites = np.repeat(layout.standard[None], len(bits), axis=0)
+    sites[:, layout.header :, CODE] = bits
+    return Population(layout, sites, np.full(len(bits), sites.shape[1]))
+
+
+class BinaryChromosome(Chromosome):
+    """Prefix genes spelled in bits. Items are 0 and 1, so stock bit operators work on it.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul"])
+    >>> chromosome = gx.BinaryChromosome.from_bits("010 100 101", pset)
+    >>> chromosome.symbols, len(chromosome)
+    (['mul', 'a', 'b'], 9)
+    >>> chromosome[1] = 0
+    >>> print(chromosome)
+    a + b
+    """
+
+    __slots__ = ()
+    _kind = BINARY
+
+    @classmethod
+    def random(
+        cls,
+        pset: Any,
+        length: int,
+        *,
+        genes: int = 1,
+        linker: Linker = "add",
+        repair: str = "pass",
+        spare: str = "wrap",
+        extra: int = 0,
+        rng: Rng = None,
+    ) -> Self:
+        """Draw a chromosome. The options not listed here are as in `PrefixChromosome.random`.
+
+        Parameters
+        ----------
+        length : int
+            Codons in each gene. ``len()`` counts bits.
+        spare : {"wrap", "drop"}
+            Whether an index past the end of the table wraps around or is skipped.
+        extra : int
+            Further bits that vary like the rest and are never expressed. See `extra`.
+        """
+        layout = binary_layout(table_of(pset), length, genes, linker, repair, spare, extra)
+        return cls(layout.random_content(rng))
+
+    @classmethod
+    def from_bits(cls, bits: Any, pset: Any, **options: Any) -> Self:
+        """Make a chromosome from a sequence or a string of bits, with the options of `random`."""
+        if isinstance(bits, str):
+            bits = [int(bit) if bit in "01" else bit for bit in "".join(bits.split())]
+        population = bit_population([bits], table_of(pset), **options)
+        return cls(Content(population.layout, population.content(0)))
+
+    @staticmethod
+    def _spell(  # type: ignore[override]
+        symbols: Any,
+        pset: Any,
+        *,
+        length: int | None = None,
+        genes: int | None = None,
+        linker: Linker = "add",
+        repair: str = "pass",
+        spare: str = "wrap",
+        extra: int = 0,
+    ) -> Content:
+        table = table_of(pset)
+        parts = split_genes(symbols, table, genes)
+        length = max(map(len, parts)) if length is None else length
+        layout = binary_layout(table, length, len(parts), linker, repair, spare, extra)
+        return layout.content_of(parts)
+
+    def _items(self, sites: np.ndarray) -> list[Any]:
+        return sites[:, CODE].astype(np.int64).tolist()
+
+    def _write(self, sites: np.ndarray, items: list[Any]) -> None:
+        sites[:, CODE] = _checked_bits(items)
+
+    @property
+    def symbols(self) -> list[Any]:
+        """The symbol of every codon, silent ones included. A dropped codon's is None."""
+        codes = _codes(self._matrix.copy(), self._layout.packed)
+        items = symbol_items(self._layout.table, np.maximum(codes, 0), self.constants.tolist())
+        return [None if code == _DROPPED else item for code, item in zip(codes, items)]
+
+    @property
+    def extra(self) -> list[int]:
+        """The bits of the extra region."""
+        return self[len(self) - self._layout.extra :]

@@ -1,0 +1,136 @@
+"""Recognise each kind of individual, and `compile` it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.engine.batch import Batch, joined
+from deap_gepx.engine.calling import Compiled
+from deap_gepx.engine.program import Program
+from deap_gepx.genomes.binary import bit_population
+from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.machine import CompiledMachine, RegisterMachine
+from deap_gepx.genomes.population import Population
+from deap_gepx.genomes.trees import CompiledTree, is_tree, tree_batch
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import Rng, generator
+
+
+def _need_pset(individual: Any, pset: Any) -> Any:
+    if is_tree(individual):
+        if pset is None:
+            raise TypeError("a tree does not know its primitive set: pass pset=")
+    elif pset is None or isinstance(individual, str) or not hasattr(individual, "__len__"):
+        raise TypeError(
+            f"a {type(individual).__name__} is not an individual: expected a chromosome, "
+            "a machine, an object with express(), or with pset= a tree or a sequence of bits"
+        )
+    return pset
+
+
+def _expressed(individual: Any) -> Program:
+    program = individual.express()
+    if not isinstance(program, Program):
+        name = type(individual).__name__
+        raise TypeError(f"{name}.express() must return a gx.Program, not {program!r}")
+    return program
+
+
+def _is_stock(kind: type) -> bool:
+    """Tell whether a class is one of our genomes and still expresses itself as they do."""
+    owner = next((base for base in kind.__mro__ if "express" in vars(base)), None)
+    return (
+        owner is not None
+        and issubclass(owner, Genome)
+        and owner.__module__.startswith("deap_gepx.")
+    )
+
+
+def program_of(
+    individual: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None
+) -> Program:
+    """Return the `Program` of any individual. `steps` and `rng` are for machines."""
+    if isinstance(individual, RegisterMachine) and (steps is not None or rng is not None):
+        return individual.express(steps=steps, rng=rng)
+    if steps is not None:
+        raise TypeError(f"steps= is for register machines, not a {type(individual).__name__}")
+    if hasattr(individual, "express"):
+        return _expressed(individual)
+    table = table_of(_need_pset(individual, pset))
+    if is_tree(individual):
+        return Program(tree_batch([individual], table))
+    return Program(bit_population([individual], table).express(np.zeros(1, np.int64)))
+
+
+def blocks(
+    individuals: Sequence[Any], pset: Any
+) -> Iterator[tuple[Sequence[int], Population | Batch]]:
+    """Group individuals that can run together. Yield their positions and their arrays."""
+    kinds = set(map(type, individuals))
+    stock = {kind for kind in kinds if _is_stock(kind)}
+    if stock == kinds:
+        layout = individuals[0]._layout
+        contents = [each._data for each in individuals if each._layout is layout]
+        if len(contents) == len(individuals):
+            yield range(len(contents)), Population.of(layout, contents)
+            return
+
+    groups: dict[tuple[Any, ...], tuple[list[int], list[Any]]] = {}
+    for position, individual in enumerate(individuals):
+        key: tuple[Any, ...]
+        if type(individual) in stock:
+            key, item = ("genomes", id(individual._layout)), individual
+        elif hasattr(individual, "express"):
+            item = _expressed(individual).batch
+            key = ("programs", item.table, item.outputs.shape[1], item.values.dtype)
+        else:
+            _need_pset(individual, pset)
+            key, item = ("trees",) if is_tree(individual) else ("bits", len(individual)), individual
+        positions, items = groups.setdefault(key, ([], []))
+        positions.append(position)
+        items.append(item)
+    for (kind, *_), (positions, items) in groups.items():
+        if kind == "genomes":
+            yield positions, Population.of(items[0]._layout, [item._data for item in items])
+        elif kind == "programs":
+            yield positions, joined([item.compact() for item in items])
+        elif kind == "trees":
+            yield positions, tree_batch(items, table_of(pset))
+        else:
+            yield positions, bit_population(items, table_of(pset))
+
+
+def compile(expr: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None) -> Any:
+    """Turn an individual into a function with one argument per input. It replaces `gp.compile`.
+
+    The function takes numbers or arrays, and returns a tuple if there are several outputs. If the
+    primitive set has no inputs, the value is returned in place of a function, as DEAP does.
+
+    Parameters
+    ----------
+    expr
+        A chromosome, a machine, a `Program` or any object with an ``express()`` method. With
+        `pset`, also a `deap.gp.PrimitiveTree` or a plain sequence of bits.
+    pset : deap.gp.PrimitiveSet, optional
+    steps : int, optional
+        How many steps a machine runs.
+    rng : int, random.Random or numpy.random.Generator, optional
+        The source of the function's draws, if it makes any. Each call draws afresh.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul"])
+    >>> gx.compile([0, 1, 0, 1, 0, 0, 1, 0, 1], pset)(3, [1, 2])
+    array([3., 6.])
+    """
+    if is_tree(expr) and steps is None and not hasattr(expr, "express"):
+        tree = CompiledTree(expr, _need_pset(expr, pset))
+        return tree if pset.arguments else tree()
+    function: Compiled
+    if isinstance(expr, RegisterMachine) and _is_stock(type(expr)) and not expr._layout.n_weights:
+        function = CompiledMachine(expr, steps)
+    else:
+        function = Program(program_of(expr, pset, steps=steps).batch)
+    function._rng = generator(rng)
+    return function if function.table.inputs else function()

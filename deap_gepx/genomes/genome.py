@@ -1,0 +1,187 @@
+"""What every kind of individual shares: content, copying, equality and expression."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from deap import base
+
+from deap_gepx.engine.program import Program
+from deap_gepx.genomes.layout import VALUE, Layout
+from deap_gepx.genomes.population import Population
+
+_ONLY = np.zeros(1, np.int64)
+_STOCK_COPY = base.Fitness.__deepcopy__
+_new = object.__new__
+
+
+class Content(NamedTuple):
+    """What a genome's constructor takes in place of its usual arguments."""
+
+    layout: Any
+    data: bytes
+
+
+class Constants(np.ndarray):
+    """A copy of a genome's constants. Assigning to an item also changes the genome."""
+
+    owner: "Genome | None" = None
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.owner is not None:
+            current = np.array(self.owner.constants)
+            current[key] = value
+            self.owner.constants = current
+        super().__setitem__(key, value)
+
+
+class Genome:
+    """A sequence of sites that expresses a `Program`.
+
+    The content is immutable bytes that every change replaces. Clones can therefore share it, and
+    nothing computed from it can go stale.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_data", "_layout")
+    _layout: Any
+    _data: bytes
+
+    def _adopt(self, source: Any) -> bool:
+        """Take the content of `source` if it has one."""
+        if isinstance(source, Content):
+            self._layout, self._data = source
+        elif isinstance(source, Genome):
+            if source._layout.kind != self._kind:
+                raise TypeError(f"a {type(source).__name__} is another kind of genome")
+            self._layout, self._data = source._layout, source._data
+        else:
+            return False
+        return True
+
+    _kind: int
+
+    @property
+    def _matrix(self) -> np.ndarray:
+        return np.frombuffer(self._data).reshape(-1, self._layout.width)
+
+    @property
+    def _sites(self) -> np.ndarray:
+        return self._matrix[self._layout.header :]
+
+    def _store(self, matrix: np.ndarray) -> None:
+        """Replace the content after a change, which makes linear weights stale."""
+        matrix[: self._layout.n_weights, VALUE] = np.nan
+        self._data = matrix.tobytes()
+
+    def __len__(self) -> int:
+        return len(self._data) // (8 * self._layout.width) - self._layout.header
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return self._items(self._sites[key])
+        return self._items(self._sites[key][None])[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
+
+    def _items(self, sites: np.ndarray) -> list[Any]:
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Genome):
+            return NotImplemented
+        mine, theirs = self._layout, other._layout
+        return self._data == other._data and (
+            mine is theirs or mine.fingerprint == theirs.fingerprint
+        )
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # DEAP's loops clone everyone each generation, so the usual case skips `copy.deepcopy`.
+        clone: Any = _new(type(self))
+        clone._layout, clone._data = self._layout, self._data
+        attributes = self.__dict__
+        fitness = attributes.get("fitness")
+        kind: Any = type(fitness)
+        if len(attributes) == 1 and _is_plain_fitness.get(kind):
+            clone.fitness = copied = _new(kind)
+            copied.wvalues = fitness.wvalues  # type: ignore[union-attr]
+        else:
+            if kind not in _is_plain_fitness:
+                _note_fitness(kind)
+            memo[id(self)] = clone
+            clone.__dict__.update(copy.deepcopy(attributes, memo))
+        return clone
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._layout, self._data), self.__dict__
+
+    def _population(self) -> Population:
+        return Population.of(self._layout, [self._data])
+
+    def express(self) -> Program:
+        """Return the program that this genome stands for."""
+        if self._layout.n_weights and self.weights is None:
+            raise ValueError(
+                "this individual's linear weights are stale: call ev.fit(individual) with the "
+                "Evaluator of the training data first"
+            )
+        return self._form()
+
+    def _form(self) -> Program:
+        """Return the program even if its weights are stale, for measuring."""
+        return Program(self._population().express(_ONLY))
+
+    @property
+    def size(self) -> int:
+        """The number of functions and leaves in the expressed code."""
+        return self._form().size
+
+    @property
+    def height(self) -> int:
+        """The depth of the expressed code; 0 for a lone leaf, as in DEAP."""
+        return self._form().height
+
+    @property
+    def weights(self) -> tuple[float, ...] | None:
+        """The intercept and weights of ``linker="linear"``, or None if there are no fresh ones."""
+        weights = self._matrix[: self._layout.n_weights, VALUE]
+        return tuple(weights.tolist()) if len(weights) and not np.isnan(weights[0]) else None
+
+    @property
+    def constants(self) -> np.ndarray:
+        """The evolving constants. Assign to the whole array or to an item to change them."""
+        constants = self._matrix[self._constant_rows(), VALUE].copy().view(Constants)
+        constants.owner = self
+        return constants
+
+    @constants.setter
+    def constants(self, values: Any) -> None:
+        values, rows = np.asarray(values, np.float64), self._constant_rows()
+        matrix = self._matrix.copy()
+        if values.shape != matrix[rows, VALUE].shape or not np.isfinite(values).all():
+            raise ValueError(f"constants must be {len(matrix[rows])} finite numbers, not {values}")
+        matrix[rows, VALUE] = values
+        self._store(matrix)
+
+    def _constant_rows(self) -> slice:
+        raise NotImplementedError
+
+
+# Whether a fitness class holds nothing but its values, so that a clone needs no constructor.
+_is_plain_fitness: dict[type, bool] = {}
+
+
+def _note_fitness(kind: Any) -> None:
+    if len(_is_plain_fitness) > 256:  # each unpickling makes a new class
+        _is_plain_fitness.clear()
+    stock = getattr(kind, "__deepcopy__", None) is _STOCK_COPY
+    _is_plain_fitness[kind] = stock and not vars(kind())
+
+
+def _restore(cls: type[Genome], layout: Layout, data: bytes) -> Genome:
+    genome = _new(cls)
+    genome._layout, genome._data = layout, data
+    return genome

@@ -1,0 +1,155 @@
+"""Ferreira's gene expression programming (2001), in the Karva language.
+
+A gene is a head of any symbols and a tail of terminals, long enough to complete any head. It is
+read breadth first: each function takes its operands from the next symbols not yet taken.
+"""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from deap_gepx.genomes.chromosome import (
+    Chromosome,
+    ChromosomeLayout,
+    Linker,
+    Reader,
+    linked_table,
+    split_genes,
+)
+from deap_gepx.genomes.drawing import draw_symbol, draw_terminal, put_symbol
+from deap_gepx.genomes.genome import Content
+from deap_gepx.genomes.layout import CODE, KARVA, unpack, whole_number
+from deap_gepx.primitives.intrinsics import stack_cell
+from deap_gepx.primitives.jit import Record, inline, kernel
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import Rng, below
+from deap_gepx.primitives.table import SymbolTable
+
+
+@inline
+def _symbol_at(sites: np.ndarray, start: int, i: int, spec: Record, symbols: np.ndarray) -> int:
+    code = int(sites[start + i, CODE])
+    # A foreign operator can leave a function in the tail, where it reads as the first terminal.
+    return spec.n_functions if (i >= spec.head) & (symbols[code].arity > 0) else code
+
+
+@inline
+def read_karva(
+    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
+    codes: np.ndarray, places: np.ndarray, work: np.ndarray,
+) -> tuple[int, int]:  # fmt: skip
+    # First each symbol's arity, then the size of its subtree, then its place in prefix order.
+    count, i = 1, 0
+    while i < count:
+        codes[i] = arity = symbols[_symbol_at(sites, start, i, spec, symbols)].arity
+        count += arity
+        i += 1
+    child = count
+    for i in range(count - 1, -1, -1):
+        child -= codes[i]
+        size = 1
+        for k in range(codes[i]):
+            size += work[child + k]
+        work[i] = size
+    work[0], child = 0, 1
+    for i in range(count):
+        at = work[i]
+        codes[at] = code = _symbol_at(sites, start, i, spec, symbols)
+        places[at] = start + i
+        at += 1
+        for _ in range(symbols[code].arity):
+            work[child], at = at, at + work[child]
+            child += 1
+    return count, 0
+
+
+@kernel
+def _draw(packed: bytes, content: bytearray, seed: int) -> None:
+    spec, symbols = unpack(packed)
+    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
+    stream = stack_cell(np.uint64(seed))
+    for start in range(spec.header, len(sites), spec.gene_sites):
+        put_symbol(sites, start, below(stream, spec.n_functions), symbols, stream)
+        for i in range(1, spec.gene_sites):
+            code = draw_symbol(spec, stream) if i < spec.head else draw_terminal(spec, stream)
+            put_symbol(sites, start + i, code, symbols, stream)
+
+
+def _largest_arity(table: SymbolTable) -> int:
+    return max(table.arities[: table.n_functions], default=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class KarvaLayout(ChromosomeLayout):
+    kind = KARVA
+    reader = Reader(read_karva)
+    draw = _draw
+
+    @property
+    def function_share(self) -> float:
+        """Any symbol is equally likely in a head, unless terminals would crowd functions out."""
+        return max(0.5, self.table.n_functions / self.table.literal)
+
+    @functools.cached_property
+    def head(self) -> int:
+        return (self.length - 1) // _largest_arity(self.table)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def karva_layout(table: SymbolTable, head: int, genes: int, linker: Linker) -> KarvaLayout:
+    length = whole_number("head", head, 1) * _largest_arity(table) + 1
+    return KarvaLayout(*linked_table(table, linker, genes), genes, length, "pass").interned()
+
+
+class KarvaChromosome(Chromosome):
+    """Genes with a head and a tail, read breadth first.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["a", "b", "c", "d"], ["add", "sub", "mul", "sqrt"])
+    >>> print(gx.KarvaChromosome.from_symbols("sqrt mul add sub a b c d", pset))
+    sqrt((a + b)*(c - d))
+    """
+
+    __slots__ = ()
+    _kind = KARVA
+
+    @classmethod
+    def random(
+        cls, pset: Any, head: int, *, genes: int = 1, linker: Linker = "add", rng: Rng = None
+    ) -> Self:
+        """Draw a chromosome whose genes start with a function.
+
+        Parameters
+        ----------
+        head : int
+            Symbols in each head. A tail has ``head * (n - 1) + 1``, where n is the largest arity.
+        genes, linker, rng
+            As in `PrefixChromosome.random`.
+        """
+        return cls(karva_layout(table_of(pset), head, genes, linker).random_content(rng))
+
+    @staticmethod
+    def _spell(  # type: ignore[override]
+        symbols: Any,
+        pset: Any,
+        *,
+        head: int | None = None,
+        genes: int | None = None,
+        linker: Linker = "add",
+    ) -> Content:
+        table = table_of(pset)
+        parts = split_genes(symbols, table, genes)
+        ends = [i + 1 for gene in parts for i, (code, _) in enumerate(gene) if table.arities[code]]
+        needed = max(1, *ends, -(-(max(map(len, parts)) - 1) // _largest_arity(table)))
+        if head is not None and head < needed:
+            raise ValueError(f"these symbols need head={needed}, but head={head}")
+        head = needed if head is None else head
+        return karva_layout(table, head, len(parts), linker).content_of(parts)
+
+    @property
+    def head(self) -> int:
+        """The number of symbols in each head."""
+        return self._layout.head

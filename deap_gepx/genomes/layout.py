@@ -1,0 +1,159 @@
+"""How a genome is stored.
+
+Every genome is a float64 matrix. Its first rows are a header: linear weights, then a machine's
+constants. Each further row is a site, which is a symbol, a bit or a step. Column 0 says which, and
+a chromosome keeps in column 1 the constant that belongs to that position. Moving rows therefore
+moves constants too, and one crossover serves every genome.
+
+A `Layout` is all that individuals of one run have in common. It is frozen and shared.
+"""
+
+import dataclasses
+import functools
+import math
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from deap_gepx.engine.batch import Batch
+from deap_gepx.primitives.intrinsics import unpacker
+from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform, is_number
+
+PREFIX, BINARY, KARVA, MACHINE = range(4)
+CODE, VALUE = 0, 1
+# `linker` is the code of a function or one of these.
+UNLINKED, LINEAR = -1, -2
+MAX_SITES = 200_000
+
+# A layout as kernels see it.
+SPEC = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("kind", "width", "header", "n_weights", "n_functions", "n_terminals", "n_inputs"),
+            *("literal", "linker", "genes", "gene_sites", "head", "codon", "pad", "drop"),
+            *("n_read_only", "n_connectors", "n_outputs", "in_order"),
+        )
+    ]
+    + [("function_share", np.float64)]
+)
+# In a kernel, ``spec, symbols = unpack(layout.packed)``.
+unpack = unpacker(SPEC, SYMBOL)
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int = MAX_SITES) -> int:
+    if not isinstance(value, int | np.integer) or not lowest <= value <= highest:
+        raise ValueError(f"{name}={value!r} must be a whole number from {lowest} to {highest}")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name}={value!r} must be one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def drawn_constant(ephemeral: Callable[[], Any]) -> float:
+    value = ephemeral()
+    if not is_number(value) or not math.isfinite(value):
+        raise ValueError(f"an ephemeral constant must be a finite number, not {value!r}")
+    return float(value)
+
+
+_layouts: dict[Any, Any] = {}
+
+
+def _restore(cls: type["Layout"], *fields: Any) -> "Layout":
+    return cls(*fields).interned()
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    table: SymbolTable
+    linker: int
+
+    kind: ClassVar[int]
+    is_fixed_length: ClassVar[bool] = True
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    @property
+    def n_parts(self) -> int:
+        """The number of values that the linker joins."""
+        raise NotImplementedError
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_parts if self.linker == UNLINKED else 1
+
+    @functools.cached_property
+    def n_weights(self) -> int:
+        return self.n_parts + 1 if self.linker == LINEAR else 0
+
+    @functools.cached_property
+    def header(self) -> int:
+        return self.n_weights
+
+    @property
+    def is_stochastic(self) -> bool:
+        return self.table.is_stochastic
+
+    def spec(self) -> dict[str, float]:
+        """Return this kind's own fields of `SPEC`."""
+        raise NotImplementedError
+
+    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
+        """Express the `chosen` genomes. A linear linker's parts come as separate outputs."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def packed(self) -> bytes:
+        """The layout as one argument, since each argument slows a kernel's call."""
+        table, spec = self.table, np.zeros(1, SPEC)
+        for name in ("kind", "width", "header", "n_weights", "linker"):
+            spec[name] = getattr(self, name)
+        for name in ("n_functions", "n_terminals", "literal"):
+            spec[name] = getattr(table, name)
+        for name, value in {"n_inputs": len(table.inputs), **self.spec()}.items():
+            spec[name] = value
+        return spec.tobytes() + table.symbols.tobytes()
+
+    @functools.cached_property
+    def draws_in_python(self) -> bool:
+        return not all(isinstance(draw, Uniform) for draw in self.table.ephemerals.values())
+
+    def finish_constants(self, sites: np.ndarray) -> None:
+        """Draw the constants that a kernel left NaN because their ephemeral is a callable."""
+        raise NotImplementedError
+
+    def any_constant(self) -> float:
+        """Draw from one of the set's ephemerals."""
+        ephemerals = list(self.table.ephemerals.values())
+        return drawn_constant(random.choice(ephemerals) if len(ephemerals) > 1 else ephemerals[0])
+
+    def interned(self) -> Self:
+        return _layouts.setdefault(self, self)
+
+    def _fields(self) -> list[Any]:
+        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for layouts that mean the same, though built in different processes."""
+        return repr([self.kind, self.table.fingerprint, *self._fields()[1:]])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), *self._fields())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def require_same(self, other: "Layout") -> None:
+        if other is not self and other.fingerprint != self.fingerprint:
+            same_symbols = other.table.fingerprint == self.table.fingerprint
+            what = "kinds, lengths or options" if same_symbols else "symbol tables (primitive sets)"
+            raise ValueError(f"individuals with different {what} cannot be mixed")

@@ -1,0 +1,160 @@
+"""The layout of register machines, and their random steps."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from deap_gepx.engine.batch import Batch
+from deap_gepx.engine.steps import (
+    ARGS,
+    FIXED_DRAW,
+    FUNCTION_CODE,
+    TARGET,
+    Frame,
+    Machines,
+    checked_runs,
+    effective_steps,
+    lower_machines,
+)
+from deap_gepx.genomes.chromosome import linked_table
+from deap_gepx.genomes.drawing import draw_value
+from deap_gepx.genomes.layout import MACHINE, VALUE, Layout, one_of, unpack, whole_number
+from deap_gepx.primitives.intrinsics import stack_cell
+from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
+from deap_gepx.primitives.randomness import below, uniform
+from deap_gepx.primitives.table import CONSTANT, SymbolTable
+
+ORDERS = ("random", "shared", "sequential")
+
+
+@inline
+def draw_register(spec: Record, stream: Pointer) -> int:
+    return below(stream, spec.n_read_only + spec.n_connectors)
+
+
+@inline
+def draw_step(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
+    step[FUNCTION_CODE] = code = below(stream, spec.n_functions)
+    step[TARGET] = below(stream, spec.n_connectors)
+    for k in range(len(step) - ARGS):
+        step[ARGS + k] = draw_register(spec, stream) if k < symbols[code].arity else 0
+
+
+@inline
+def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
+    """Draw from the set's ephemeral, or from [-1, 1) if it has none."""
+    last = symbols[spec.literal - 1]
+    return draw_value(last, stream) if last.role == CONSTANT else 2.0 * uniform(stream) - 1.0
+
+
+@kernel
+def draw_machine(packed: bytes, matrix: np.ndarray, seed: int) -> None:
+    spec, symbols = unpack(packed)
+    stream = stack_cell(np.uint64(seed))
+    for row in range(spec.header):
+        matrix[row, VALUE] = (
+            np.nan if row < spec.n_weights else draw_constant(spec, symbols, stream)
+        )
+    for row in range(spec.header, len(matrix)):
+        draw_step(matrix[row], spec, symbols, stream)
+
+
+@dataclasses.dataclass(frozen=True)
+class MachineLayout(Layout):
+    n_constants: int
+    connectors: tuple[float, ...]
+    order: str
+    cycles: int
+    input_mode: str
+    outputs: int
+
+    kind = MACHINE
+    is_fixed_length = False
+
+    @property
+    def width(self) -> int:
+        return ARGS + self.table.max_arity
+
+    @property
+    def n_parts(self) -> int:
+        return self.outputs
+
+    @functools.cached_property
+    def header(self) -> int:
+        return self.n_weights + self.n_constants
+
+    @functools.cached_property
+    def frame(self) -> Frame:
+        registers = (self.n_constants, self.connectors, self.input_mode, self.outputs)
+        return Frame(self.table, self.n_weights, *registers)
+
+    @property
+    def in_order(self) -> bool:
+        return self.order == "sequential"
+
+    @property
+    def is_stochastic(self) -> bool:
+        return not self.in_order or self.table.is_stochastic
+
+    def spec(self) -> dict[str, float]:
+        return {
+            "codon": 1,
+            "n_read_only": self.frame.n_read_only,
+            "n_connectors": len(self.connectors),
+            "n_outputs": self.outputs,
+            "in_order": self.in_order,
+        }
+
+    def machines(
+        self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None
+    ) -> Machines:
+        if steps is None:
+            n_runs = (lengths[chosen] - self.header) * (1 if self.in_order else self.cycles)
+            checked_runs(n_runs.max())
+        else:
+            n_runs = np.full(len(chosen), checked_runs(steps))
+        return Machines(self.frame, sites, lengths, chosen, n_runs)
+
+    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
+        """Express machines in order, or else by one fixed draw that serves to measure them."""
+        machines = self.machines(sites, lengths, chosen, None)
+        return lower_machines(machines, self.outputs, not self.in_order, FIXED_DRAW)
+
+    def effective(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Mark each machine's steps that can reach an output."""
+        frame = self.frame
+        registers = (frame.wiring, frame.n_registers, self.outputs, self.in_order)
+        return effective_steps(sites, lengths, chosen, self.table.symbols, *registers)
+
+    def finish_constants(self, sites: np.ndarray) -> None:
+        values = sites[..., self.n_weights : self.header, VALUE]
+        for place in zip(*np.nonzero(np.isnan(values))):
+            values[place] = self.any_constant()
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def machine_layout(
+    table: SymbolTable,
+    n_constants: int,
+    connectors: tuple[float, ...],
+    order: str,
+    cycles: int,
+    input_mode: str,
+    outputs: int,
+    linker: str | None,
+) -> MachineLayout:
+    if linker not in (None, "linear"):
+        raise ValueError(f'a machine\'s linker must be None or "linear", not {linker!r}')
+    if linker and order != "sequential":
+        raise ValueError('linker="linear" needs order="sequential": a new draw would undo the fit')
+    Frame(table, 0, n_constants, connectors, input_mode, outputs)  # checks the registers
+    options = (
+        one_of("order", order, ORDERS),
+        whole_number("cycles", cycles, 1),
+        input_mode,
+        outputs,
+    )
+    return MachineLayout(
+        *linked_table(table, linker, 1), n_constants, connectors, *options
+    ).interned()

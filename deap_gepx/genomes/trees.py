@@ -1,0 +1,152 @@
+"""DEAP's `PrimitiveTree` as a front end."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from deap import gp
+
+from deap_gepx.engine.batch import Batch
+from deap_gepx.engine.calling import arguments_in_order
+from deap_gepx.engine.prefix import prefix_batch
+from deap_gepx.engine.program import Program
+from deap_gepx.engine.reference import Steps
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, is_number
+
+
+def is_tree(individual: Any) -> bool:
+    return isinstance(individual, gp.PrimitiveTree) or (
+        isinstance(individual, list)
+        and bool(individual)
+        and isinstance(individual[0], gp.Primitive | gp.Terminal)
+    )
+
+
+def _unknown(name: Any) -> ValueError:
+    return ValueError(f"the tree uses {name!r}, which is not in the primitive set")
+
+
+@functools.cache
+def _codes_by_name(table: SymbolTable) -> tuple[dict[str, int], ...]:
+    """Return the codes of the functions, of the named terminals and of the ephemerals."""
+    groups: tuple[dict[str, int], ...] = ({}, {}, {})
+    for code, entry in enumerate(table.entries[: table.literal]):
+        groups[{FUNCTION: 0, CONSTANT: 2}.get(entry.role, 1)].setdefault(entry.name, code)
+    return groups
+
+
+def tree_batch(trees: Sequence[Any], table: SymbolTable) -> Batch:
+    """Express trees. A constant's origin is its position in its tree."""
+    functions, named, ephemerals = _codes_by_name(table)
+    codes: list[int] = []
+    places, values = [], []
+    primitive, terminal = gp.Primitive, gp.Terminal
+    try:
+        for tree in trees:
+            for node in tree:
+                if isinstance(node, primitive):
+                    codes.append(functions[node.name])
+                elif node.conv_fct is str:
+                    codes.append(named[node.value])
+                elif type(node) is terminal and node.name in named:
+                    codes.append(named[node.name])
+                else:
+                    places.append(len(codes))
+                    values.append(node.value)
+                    codes.append(ephemerals.get(node.name, table.literal))
+    except KeyError as error:
+        raise _unknown(error.args[0]) from None
+    constants = np.zeros(len(codes))
+    numeric = table.holds_numbers and (
+        {*map(type, values)} <= {float, int} or all(map(is_number, values))
+    )
+    if numeric:
+        constants[places] = values
+    batch = prefix_batch(table, codes, constants, [len(tree) for tree in trees])
+    if numeric:
+        return batch
+    # A tree's nodes are its symbols in reverse.
+    objects = batch.values.astype(object)
+    owners = np.searchsorted(batch.starts, places, side="right")
+    for place, owner, value in zip(places, owners, values):
+        objects[batch.starts[owner] - 1 - (place - batch.starts[owner - 1])] = value
+    return batch._replace(values=objects)
+
+
+def _tree_steps(tree: Sequence[Any], pset: Any) -> Steps:
+    """Return the calls that `gp.compile` would make, in the same order."""
+    context = pset.context
+    slots = {name: slot for slot, name in enumerate(pset.arguments)}
+    n_inputs = len(slots)
+    # Every node has a slot for a constant, so that the slots of results are known in one pass.
+    first_result = n_inputs + len(tree)
+    constants: list[Any] = [None] * len(tree)
+    calls: list[Any] = []
+    open_calls: list[tuple[Any, list[int], int]] = []
+    outputs: list[int] = []
+    function, operands, arity = None, outputs, -1
+    for index, node in enumerate(tree):
+        if isinstance(node, gp.Primitive):
+            open_calls.append((function, operands, arity))
+            function, operands, arity = context[node.name], [], node.arity
+        elif node.conv_fct is str and node.value in slots:
+            operands.append(slots[node.value])
+        else:
+            constants[index] = context[node.value] if node.conv_fct is str else node.value
+            operands.append(n_inputs + index)
+        while len(operands) == arity:
+            calls.append((function, operands))
+            function, operands, arity = open_calls.pop()
+            operands.append(first_result + len(calls) - 1)
+    if open_calls or len(outputs) != 1:
+        raise ValueError("the tree is not one complete expression in prefix order")
+    return Steps(n_inputs, constants, calls, outputs)
+
+
+_COLUMNS = (np.ndarray, list, tuple, range)
+
+
+@functools.cache
+def _is_column(kind: Any) -> bool:
+    return issubclass(kind, _COLUMNS) or (hasattr(kind, "__array__") and hasattr(kind, "__len__"))
+
+
+class CompiledTree:
+    """A tree as a function. Numbers and other objects run in Python, and arrays in kernels.
+
+    Calling the user's own functions is what makes single values, their types and their exceptions
+    exactly those of `gp.compile`.
+    """
+
+    def __init__(self, tree: Sequence[Any], pset: Any) -> None:
+        self._tree, self._pset = list(tree), pset
+        try:
+            self._steps = _tree_steps(tree, pset)
+        except KeyError as error:
+            raise _unknown(error.args[0]) from None
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(tree_batch([self._tree], table_of(self._pset)))
+
+    def express(self) -> Program:
+        return self._program
+
+    @property
+    def code(self) -> np.ndarray:
+        """The array that `gx.run` takes."""
+        return self._program.code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledTree, (self._tree, self._pset)
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        steps = self._steps
+        if named or len(args) != steps.n_inputs:
+            args = arguments_in_order(self._pset.arguments, args, named)
+        for arg in args:
+            if type(arg) is not float and type(arg) is not int and _is_column(arg.__class__):
+                return self._program(*args)
+        return steps.run(*args)

@@ -1,0 +1,1 @@
+"""Crossover, mutation, transposition and selection."""

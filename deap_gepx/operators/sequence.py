@@ -1,0 +1,169 @@
+"""Operators that know nothing of symbols. They take our genomes, lists, arrays and ndarrays."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.layout import whole_number
+from deap_gepx.genomes.population import Rows
+from deap_gepx.genomes.trees import is_tree
+from deap_gepx.operators.variation import Crossover, Mutation, rotate_rows, swap_rows, takes_arrays
+from deap_gepx.primitives.intrinsics import pointer_to, stack_cell, stack_floats
+from deap_gepx.primitives.jit import Pointer, Record, helper, inline, kernel
+from deap_gepx.primitives.randomness import Rng, below, seed_from
+
+_MAX_CUTS = 10_000
+
+
+def require_sequence(name: str, individual: Any) -> None:
+    if not hasattr(individual, "__setitem__") or is_tree(individual):
+        raise TypeError(
+            f"{name} takes a genome or a mutable sequence, not a {type(individual).__name__}"
+        )
+
+
+@inline
+def draw_cuts(length: int, n: int, cuts: Pointer, stream: Pointer) -> int:
+    """Write up to `n` distinct places within a sequence, in order, and return how many."""
+    n = max(0, min(n, length - 1))
+    for count in range(n):
+        cut, at = 1.0 + below(stream, length - 1 - count), 0
+        while at < count and cuts[at] <= cut:
+            cut, at = cut + 1, at + 1
+        for k in range(count, at, -1):
+            cuts[k] = cuts[k - 1]
+        cuts[at] = cut
+    return n
+
+
+@helper
+def _cross(
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int,
+    spec: Record, symbols: np.ndarray, options: tuple[float, float], stream: Pointer,
+) -> tuple[int, int]:  # fmt: skip
+    """The options are the number of cuts, and the place of the only one if it is given."""
+    cuts = stack_floats(int(options[0]))
+    n = draw_cuts(min(a_length, b_length) - spec.header, int(options[0]), cuts, stream)
+    if options[1] >= 0:
+        n, cuts[0] = 1, options[1]
+    for k in range(0, n, 2):
+        end = spec.header + int(cuts[k + 1]) if k + 1 < n else max(a_length, b_length)
+        for row in range(spec.header + int(cuts[k]), end):
+            swap_rows(a, row, b, row)
+    return (b_length, a_length) if n % 2 else (a_length, b_length)
+
+
+_CROSS = Crossover("cxNPoint", _cross)
+
+
+@kernel
+def _cuts(length: int, n: int, seed: int) -> np.ndarray:
+    cuts = np.empty(n)
+    count = draw_cuts(length, n, pointer_to(cuts, 0), stack_cell(np.uint64(seed)))
+    return cuts[:count].astype(np.int64)
+
+
+def _shortest(individual: Any) -> int:
+    if isinstance(individual, Rows):
+        return int(individual.population.lengths.min()) - individual._layout.header
+    return len(individual)
+
+
+@takes_arrays
+def cxNPoint(
+    ind1: Any, ind2: Any, *, n: int = 1, cuts: Sequence[int] | None = None, rng: Rng = None
+) -> tuple[Any, Any]:
+    """Cut both parents at the same places and exchange every second piece.
+
+    Parameters
+    ----------
+    n : int
+        The number of cuts. They fall within the shorter parent, and are fewer if it has no room.
+    cuts : sequence of int, optional
+        The places to cut, in place of random ones.
+
+    Examples
+    --------
+    >>> ["".join(child) for child in gx.cxNPoint([*"AAAAAAAA"], [*"bbbbbbbb"], cuts=(2, 5, 6))]
+    ['AAbbbAbb', 'bbAAAbAA']
+    """
+    if type(n) is not int or not 0 < n <= _MAX_CUTS:
+        n = whole_number("n", n, 1, _MAX_CUTS)
+    if cuts is not None:
+        length = min(_shortest(ind1), _shortest(ind2))
+        cuts = sorted(whole_number("a cut", cut, 0, length) for cut in cuts)
+        if len(set(cuts)) < len(cuts):
+            raise ValueError(f"cuts={cuts} must be distinct")
+    if isinstance(ind1, Genome | Rows) or isinstance(ind2, Genome):
+        if cuts is None:
+            return _CROSS(ind1, ind2, (float(n), -1.0), rng)
+        for cut in cuts:
+            _CROSS(ind1, ind2, (1.0, float(cut)), 0)
+        return ind1, ind2
+
+    require_sequence("cxNPoint", ind1)
+    require_sequence("cxNPoint", ind2)
+    length = min(len(ind1), len(ind2))
+    places = _cuts(length, n, seed_from(rng)).tolist() if cuts is None else list(cuts)
+    if len(places) % 2:  # an ndarray cannot change its length
+        places.append(length if isinstance(ind1, np.ndarray) else None)
+    for k in range(0, len(places), 2):
+        piece = slice(places[k], places[k + 1])
+        kept = copy.copy(ind1[piece]) if isinstance(ind1, np.ndarray) else ind1[piece]
+        ind1[piece], ind2[piece] = ind2[piece], kept
+    return ind1, ind2
+
+
+@inline
+def _draw_shift(length: int, stream: Pointer) -> int:
+    return 1 + below(stream, length - 1) if length > 1 else 0
+
+
+@helper
+def _rotate(
+    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
+    options: tuple[float, float], stream: Pointer,
+) -> int:  # fmt: skip
+    units = (length - spec.header) // spec.codon
+    if units:
+        shift = int(options[1]) % units if options[0] else _draw_shift(units, stream)
+        rotate_rows(genome, spec.header, spec.header + shift * spec.codon, length)
+    return length
+
+
+_ROTATE = Mutation("mutRotate", _rotate)
+
+
+@kernel
+def _shift(length: int, seed: int) -> int:
+    return _draw_shift(length, stack_cell(np.uint64(seed)))
+
+
+@takes_arrays
+def mutRotate(individual: Any, *, k: int | None = None, rng: Rng = None) -> tuple[Any]:
+    """Move the first `k` items to the end, which brings silent material into play.
+
+    Parameters
+    ----------
+    k : int, optional
+        By default random. For a `BinaryChromosome` it counts codons.
+
+    Examples
+    --------
+    >>> gx.mutRotate([1, 2, 3, 4], k=1)
+    ([2, 3, 4, 1],)
+    """
+    if k is not None:
+        k = whole_number("k", k, -(2**40), 2**40)
+    if isinstance(individual, Genome | Rows):
+        return _ROTATE(individual, (float(k is not None), float(k or 0)), rng)
+    require_sequence("mutRotate", individual)
+    k = _shift(len(individual), seed_from(rng)) if k is None else k % max(len(individual), 1)
+    if isinstance(individual, np.ndarray):
+        individual[:] = np.roll(individual, -k, axis=0)
+    else:
+        individual[:] = individual[k:] + individual[:k]
+    return (individual,)

@@ -1,0 +1,1 @@
+"""What a symbol means: primitives, their kernels, primitive sets and symbol tables."""

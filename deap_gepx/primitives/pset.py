@@ -1,0 +1,188 @@
+"""`PrimitiveSet`, and the symbol table of any DEAP primitive set."""
+
+import inspect
+import math
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from deap import gp
+
+from deap_gepx.primitives.builtins import BUILTINS, KIN, arity_of
+from deap_gepx.primitives.portable import portable
+from deap_gepx.primitives.table import (
+    CONSTANT,
+    FIXED,
+    FUNCTION,
+    INPUT,
+    Entry,
+    SymbolTable,
+    Uniform,
+    is_number,
+    symbol_table,
+)
+
+
+def _arity(function: Callable[..., Any]) -> int:
+    if id(function) in KIN:
+        return arity_of(KIN[id(function)])
+    if isinstance(function, np.ufunc):
+        return function.nin
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    arity = sum(p.kind in positional and p.default is p.empty for p in parameters)
+    if arity == 0:
+        raise ValueError(
+            f"cannot tell how many operands {function!r} takes; "
+            "add it with pset.addPrimitive(function, arity)"
+        )
+    return arity
+
+
+def function_entry(function: str | Callable[..., Any]) -> Entry:
+    """Return the entry of a built-in's name or of a callable."""
+    if isinstance(function, str):
+        if function not in BUILTINS:
+            raise ValueError(f"{function!r} is not a built-in; these are: {', '.join(BUILTINS)}")
+        record = BUILTINS[function]
+        return Entry(function, FUNCTION, arity_of(record), record.function)
+    if not callable(function):
+        raise TypeError(f"{function!r} is neither the name of a built-in nor a callable")
+    name = getattr(function, "__name__", "")
+    name = name if name.isidentifier() else "function"
+    return Entry(name, FUNCTION, _arity(function), _wrapped(function))
+
+
+def _wrapped(meaning: Any) -> Any:
+    """Wrap whatever might not pickle, hash or keep its identity."""
+    if is_number(meaning) or isinstance(meaning, Uniform) or id(meaning) in KIN:
+        return meaning
+    is_builtin = any(meaning is record.function for record in BUILTINS.values())
+    return meaning if is_builtin else portable(meaning)
+
+
+class PrimitiveSet(gp.PrimitiveSet):
+    """The symbols of a search. It is a `deap.gp.PrimitiveSet`, so DEAP's tree tools take it.
+
+    Parameters
+    ----------
+    inputs : int or sequence of str
+        The inputs' names, or their number, for the names ``x0``, ``x1``...
+    functions : sequence of str or callable
+        Names of built-ins, or scalar functions of any arity.
+    constants : sequence of float
+        Fixed constants.
+    ephemeral : (low, high) or callable, optional
+        The range of random constants, or a function that draws one.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["x", "y"], ["add", "mul", math.sin], ephemeral=(-1, 1))
+    >>> pset.addPrimitive(lambda a, b: (a + b) / 2, 2, name="mean")
+    >>> gx.compile(gx.PrefixChromosome.from_symbols("mean x y", pset))(1.0, 2.0)
+    1.5
+    """
+
+    def __init__(
+        self,
+        inputs: int | Iterable[str],
+        functions: Iterable[str | Callable[..., Any]],
+        constants: Iterable[float] = (),
+        ephemeral: Sequence[float] | Callable[[], float] | None = None,
+    ) -> None:
+        if isinstance(inputs, str) or isinstance(functions, str | int):
+            raise TypeError(
+                f"PrimitiveSet({inputs!r}, {functions!r}) needs a list of input names or their "
+                'number, then a list of functions, as in PrimitiveSet(["x"], ["add", "mul"]). '
+                'For DEAP\'s spelling, use deap.gp.PrimitiveSet("MAIN", 1)'
+            )
+        names = _input_names(inputs)
+        super().__init__("MAIN", 0)
+        for name in names:
+            self.arguments.append(name)
+            self.ins.append(object)
+            self._add(gp.Terminal(name, True, object))
+            self.terms_count += 1
+        for function in functions:
+            entry = function_entry(function)
+            if self.context.get(entry.name) is entry.value:
+                raise ValueError(f"the function {entry.name!r} is listed twice")
+            self.addPrimitive(entry.value, entry.arity, self._free_name(entry.name))
+        for constant in constants:
+            if not is_number(constant) or not math.isfinite(constant):
+                raise ValueError(f"the constant {constant!r} is not a finite number")
+            self.addTerminal(constant.item() if isinstance(constant, np.generic) else constant)
+        if ephemeral is not None:
+            self.addEphemeralConstant(self._free_name("ephemeral"), _drawing(ephemeral))
+
+    def _free_name(self, name: str) -> str:
+        candidates = (f"{name}_{k}" if k > 1 else name for k in range(1, len(self.mapping) + 2))
+        return next(candidate for candidate in candidates if candidate not in self.mapping)
+
+
+def _input_names(inputs: int | Iterable[str]) -> list[str]:
+    if isinstance(inputs, int | np.integer):
+        if inputs < 0:
+            raise ValueError(f"the number of inputs cannot be {inputs}")
+        return [f"x{i}" for i in range(inputs)]
+    names = [str(name) for name in inputs]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"two inputs are named {twice!r}")
+    return names
+
+
+def _drawing(ephemeral: Sequence[float] | Callable[[], float]) -> Callable[[], float]:
+    if callable(ephemeral):
+        return portable(ephemeral)
+    bounds = list(ephemeral) if isinstance(ephemeral, Iterable) else []
+    finite = all(is_number(bound) and math.isfinite(bound) for bound in bounds)
+    if len(bounds) != 2 or not finite or bounds[0] > bounds[1]:
+        raise ValueError(f"ephemeral={ephemeral!r} must be a range (low, high) or a callable")
+    return Uniform(float(bounds[0]), float(bounds[1]))
+
+
+_tables: weakref.WeakKeyDictionary[Any, tuple[Any, SymbolTable]] = weakref.WeakKeyDictionary()
+
+
+def table_of(pset: Any) -> SymbolTable:
+    """Return the symbol table of a DEAP primitive set as it stands now."""
+    if isinstance(pset, SymbolTable):
+        return pset
+    if not isinstance(pset, gp.PrimitiveSetTyped):
+        raise TypeError(f"pset must be a primitive set, not {pset!r}")
+    state = (pset.prims_count, pset.terms_count, *pset.arguments, *map(id, pset.context.values()))
+    known = _tables.get(pset)
+    if known is None or known[0] != state:
+        known = _tables[pset] = state, _snapshot(pset)
+    return known[1]
+
+
+def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
+    functions, fixed, ephemerals = [], [], []
+    kinds = {pset.ret, *pset.ins}
+    # A name can be reused, so `mapping` alone would lose symbols; it keeps the order, though.
+    nodes = [n for group in (pset.primitives, pset.terminals) for n in group.get(object, ())]
+    for node in {id(node): node for node in (*nodes, *pset.mapping.values())}.values():
+        kinds.add(node.ret)
+        if isinstance(node, gp.Primitive):
+            kinds.update(node.args)
+            # An ADF has no function until its own tree is compiled.
+            meaning = _wrapped(pset.context[node.name]) if node.name in pset.context else None
+            functions.append(Entry(node.name, FUNCTION, node.arity, meaning))
+        elif isinstance(node, gp.MetaEphemeral):
+            ephemerals.append(Entry(node.name, CONSTANT, 0, _wrapped(node.func)))
+        elif node.conv_fct is not str:
+            fixed.append(Entry(node.name, FIXED, 0, _wrapped(node.value)))
+        elif node.value not in pset.arguments:
+            fixed.append(Entry(node.value, FIXED, 0, _wrapped(pset.context[node.value])))
+    for entry in functions:
+        if entry.meaning is None:
+            raise ValueError(f"{entry.name!r} is an ADF, which only gp.compileADF can run")
+    terminals = [*(Entry(name, INPUT) for name in pset.arguments), *fixed, *ephemerals]
+    entries = (*functions, *terminals, Entry("constant", CONSTANT))
+    return symbol_table(entries, len(functions), len(terminals), kinds != {object})

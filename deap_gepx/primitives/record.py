@@ -1,0 +1,83 @@
+"""The record of what a function means, and the decorator that fills it in."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from deap_gepx.primitives.jit import Function
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """A scalar function and what is known about it."""
+
+    function: Callable[..., Any]
+    sympy: Callable[..., Any] | None = None
+    derivative: Callable[..., Any] | None = None
+    neutral: float | None = None
+    pure: bool = True
+    # The rest is for built-ins only.
+    builtin: str | None = None
+    # The function as NumPy source, with {0}, {1}... for its operands.
+    source: str | None = None
+    # What replaces the function where its argument is too large for the quick reduction.
+    huge: Callable[..., Any] | None = None
+    # For a random function: the same, of its operands and one draw from [0, 1).
+    of_draw: Callable[..., Any] | None = None
+
+
+def primitive(
+    function: Any = None,
+    /,
+    *,
+    sympy: Callable[..., Any] | None = None,
+    derivative: Callable[..., Any] | None = None,
+    neutral: float | None = None,
+    pure: bool = True,
+) -> Any:
+    """Attach optional extras to a scalar function. A function needs none to be a primitive.
+
+    Parameters
+    ----------
+    sympy : callable, optional
+        Builds the function from sympy arguments. Without it, exports show a named function.
+    derivative : callable, optional
+        Takes the same arguments and returns the derivative, or a tuple with one per argument.
+        Without it, constants are tuned with numerical derivatives.
+    neutral : float, optional
+        What ``repair="pad"`` supplies for a missing operand.
+    pure : bool
+        False for a function with side effects, which then runs in Python and is never skipped.
+
+    Examples
+    --------
+    >>> @gx.primitive(sympy=lambda a: a**4, derivative=lambda a: 4 * a**3)
+    ... def fourth(a):
+    ...     return a * a * a * a
+    >>> pset = gx.PrimitiveSet(["x"], [fourth])
+    >>> gx.to_sympy(gx.PrefixChromosome.from_symbols("fourth x", pset))
+    x**4
+    """
+
+    def attach(target: Function) -> Function:
+        carrier: Any = target
+        if not hasattr(target, "__code__"):  # C functions take no attributes
+
+            @functools.wraps(target)
+            def carrier(*args: Any) -> Any:
+                return target(*args)
+
+        carrier.primitive = Primitive(carrier, sympy, derivative, neutral, pure)
+        return carrier
+
+    return attach if function is None else attach(function)
+
+
+def declared(function: Callable[..., Any]) -> Primitive:
+    """Return the record that `primitive` attached to `function`, or a bare one."""
+    record = getattr(function, "primitive", None)
+    # functools.wraps copies attributes to wrappers, which may mean something else.
+    if isinstance(record, Primitive) and record.function is function:
+        return record
+    return Primitive(function)

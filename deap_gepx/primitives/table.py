@@ -1,0 +1,254 @@
+"""Symbol tables: frozen snapshots of a primitive set, in which a symbol is a small integer."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+import numbers
+import random
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deap_gepx.primitives.builtins import resolve
+from deap_gepx.primitives.captured import Captured, code_objects
+from deap_gepx.primitives.portable import Portable
+from deap_gepx.primitives.record import Primitive
+from deap_gepx.primitives.tile_kernels import builtin_kernel
+from deap_gepx.primitives.user_functions import Mode, UserFunction, user_function
+
+# What a symbol is. A constant's value is stored in the genome; a fixed one's is in the table.
+FUNCTION, INPUT, FIXED, CONSTANT = range(4)
+
+# A table as kernels see it. `value` is a function's neutral element or a fixed constant.
+SYMBOL = np.dtype(
+    [
+        ("role", np.int32),
+        ("arity", np.int32),
+        ("column", np.int32),
+        ("has_effects", np.int32),
+        ("value", np.float64),
+        ("low", np.float64),
+        ("high", np.float64),
+    ]
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Uniform:
+    """Draws ephemeral constants from a range. Unlike a callable, it also works in kernels."""
+
+    low: float
+    high: float
+
+    def __call__(self) -> float:
+        return random.uniform(self.low, self.high)
+
+
+class Entry(NamedTuple):
+    """One symbol. `meaning` is its function, its value, or what draws its values."""
+
+    name: str
+    role: int
+    arity: int = 0
+    meaning: Any = None
+
+    @property
+    def value(self) -> Any:
+        return self.meaning.value if isinstance(self.meaning, Portable) else self.meaning
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | np.bool_)
+
+
+def _describe(value: Any) -> Any:
+    """Describe a meaning in a way that is the same in every process."""
+    if isinstance(value, functools.partial):
+        return [_describe(part) for part in (value.func, *value.args, *value.keywords.values())]
+    if isinstance(value, types.FunctionType):
+        captured = Captured(value)
+        return (
+            [value.__name__]
+            + [
+                [code.co_code, code.co_names, [c for c in code.co_consts if is_number(c)]]
+                for function in captured.functions
+                for code in code_objects(function.__code__)
+            ]
+            + [cell.cell_contents for cell in value.__closure__ or () if _holds_number(cell)]
+        )
+    if is_number(value) or isinstance(value, str | Uniform | None):
+        return value
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def _holds_number(cell: types.CellType) -> bool:
+    return cell != types.CellType() and is_number(cell.cell_contents)
+
+
+class Kernels(NamedTuple):
+    """The tile kernel of each symbol."""
+
+    addresses: np.ndarray
+    # Some function runs in Python, so rows must be neither split into tiles nor padded.
+    whole_columns: bool
+
+
+class SymbolTable:
+    """The functions, then the terminals, then symbols that can be written but are never drawn.
+
+    Make one with `symbol_table`, which returns the same object for the same symbols.
+    """
+
+    def __init__(
+        self, entries: tuple[Entry, ...], n_functions: int, n_terminals: int, typed: bool
+    ) -> None:
+        self.entries, self.typed = entries, typed
+        self.n_functions, self.n_terminals = n_functions, n_terminals
+        self.inputs = tuple(entry.name for entry in entries if entry.role == INPUT)
+        # The code of a number that is none of the set's own.
+        self.literal = n_functions + n_terminals
+        self.codes = {entry.name: code for code, entry in reversed(list(enumerate(entries)))}
+        self.arities = [entry.arity for entry in entries]
+        self.max_arity = max(2, *self.arities)
+        self.records: dict[int, Primitive] = {
+            code: resolve(entry.value, entry.arity)
+            for code, entry in enumerate(entries)
+            if entry.role == FUNCTION
+        }
+        self.holds_numbers = not typed and all(
+            is_number(entry.value) for entry in entries if entry.role == FIXED
+        )
+        self._kernels: dict[np.dtype, tuple[list[int], Kernels]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return symbol_table, (self.entries, self.n_functions, self.n_terminals, self.typed)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SymbolTable":
+        return self
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for tables that mean the same, though built in different processes."""
+        described = [(*entry[:3], _describe(entry.value)) for entry in self.entries]
+        return hashlib.sha256(repr(described).encode()).hexdigest()
+
+    @functools.cached_property
+    def user_functions(self) -> dict[int, UserFunction]:
+        return {
+            code: user_function(record.function, self.arities[code], record.pure)
+            for code, record in self.records.items()
+            if record.builtin is None
+        }
+
+    @functools.cached_property
+    def draws_numbers(self) -> bool:
+        return any(record.of_draw for record in self.records.values())
+
+    @property
+    def is_stochastic(self) -> bool:
+        return self.draws_numbers or not all(user.pure for user in self.user_functions.values())
+
+    @functools.cached_property
+    def symbols(self) -> np.ndarray:
+        symbols = np.zeros(len(self.entries), SYMBOL)
+        for code, entry in enumerate(self.entries):
+            value, low, high = entry.value, math.nan, math.nan
+            if isinstance(value, Uniform):
+                low, high = value.low, value.high
+            if entry.role == FUNCTION:
+                value = self.records[code].neutral
+            effects = code in self.user_functions and not self.user_functions[code].pure
+            number = float(value) if is_number(value) else math.nan
+            column = code - self.n_functions
+            symbols[code] = (entry.role, entry.arity, column, effects, number, low, high)
+        return symbols
+
+    @functools.cached_property
+    def ephemerals(self) -> dict[int, Callable[[], Any]]:
+        drawn = enumerate(self.entries[: self.literal])
+        return {code: entry.value for code, entry in drawn if entry.role == CONSTANT}
+
+    def kernels(self, dtype: np.dtype) -> Kernels | None:
+        """Return every function's kernel, or None if the set is not one of numbers."""
+        if not self.holds_numbers:
+            return None
+        users = self.user_functions
+        modes = [user.mode() for user in users.values()] if users else ()
+        if Mode.OBJECTS in modes:
+            return None
+        current = [user.kernel(dtype) for user in users.values()] if users else []
+        known = self._kernels.get(dtype)
+        if known is None or known[0] != current:
+            addresses = np.zeros(len(self.entries), np.int64)
+            for code, record in self.records.items():
+                if record.builtin is not None:
+                    addresses[code] = builtin_kernel(record, dtype)
+            addresses[list(users)] = current
+            in_python = any(mode is not Mode.COMPILED for mode in modes)
+            known = self._kernels[dtype] = current, Kernels(addresses, in_python)
+        return known[1]
+
+    @functools.cached_property
+    def builtin_codes(self) -> dict[str | None, int]:
+        return {record.builtin: code for code, record in reversed(self.records.items())}
+
+    def function_code(self, function: Any) -> int | None:
+        """Return the code of a function of this table, given its name or itself."""
+        if isinstance(function, str):
+            code = self.codes.get(function)
+            return code if code in self.records else None
+        return next((code for code in self.records if self.entries[code].value is function), None)
+
+    def including(self, entry: Entry) -> tuple["SymbolTable", int]:
+        """Return a table that has a function, though never to be drawn, and its code there."""
+        wanted = resolve(entry.value, entry.arity)
+        for code, record in self.records.items():
+            if record.function is wanted.function and self.arities[code] == entry.arity:
+                return self, code
+        while entry.name in self.codes:
+            entry = entry._replace(name=entry.name + "_")
+        entries = (*self.entries, entry)
+        table = symbol_table(entries, self.n_functions, self.n_terminals, self.typed)
+        return table, len(self.entries)
+
+    def lookup(self, symbol: Any) -> tuple[int, float]:
+        """Return the code and value of a name or a number."""
+        if isinstance(symbol, str):
+            code = self.codes.get(symbol)
+            if code is not None and self.entries[code].role != CONSTANT:
+                return code, 0.0
+            try:
+                symbol = float(symbol)
+            except ValueError:
+                known = ", ".join(e.name for e in self.entries if e.role != CONSTANT)
+                raise ValueError(f"{symbol!r} is not a symbol of this set: {known}") from None
+        if not is_number(symbol):
+            raise TypeError(f"{symbol!r} is neither the name of a symbol nor a number")
+        if not math.isfinite(symbol):
+            raise ValueError(f"the constant {symbol!r} is not finite")
+        if symbol in self._fixed_numbers:
+            return self._fixed_numbers[symbol], 0.0
+        return next(iter(self.ephemerals), self.literal), float(symbol)
+
+    @functools.cached_property
+    def _fixed_numbers(self) -> dict[Any, int]:
+        return {
+            entry.value: code
+            for code, entry in enumerate(self.entries)
+            if entry.role == FIXED and is_number(entry.value) and entry.name == str(entry.value)
+        }
+
+
+_tables: dict[Any, SymbolTable] = {}
+
+
+def symbol_table(
+    entries: tuple[Entry, ...], n_functions: int, n_terminals: int, typed: bool
+) -> SymbolTable:
+    key = (entries, n_functions, n_terminals, typed)
+    if key not in _tables:
+        _tables[key] = SymbolTable(*key)
+    return _tables[key]

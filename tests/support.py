@@ -1,0 +1,69 @@
+"""Individuals and slow, obvious references that many tests share."""
+
+import random
+from pathlib import Path
+
+import numpy as np
+from deap import base, creator, gp
+
+import deap_gepx as gx
+
+ROOT = Path(__file__).parents[1]
+ARITHMETIC = ["add", "sub", "mul", "div"]
+RICH = [*ARITHMETIC, "sin", "exp", "neg", "pdiv", "plog", "if_", "gt", "max"]
+PAPER = ["add", "sub", "mul", "pdiv", "ppow", "and_", "or_", "not_"]
+
+
+def individual_class(genome, weights=(-1.0,), **attributes):
+    creator.create("Fitness", base.Fitness, weights=weights)
+    creator.create("Individual", genome, fitness=creator.Fitness, **attributes)
+    return creator.Individual
+
+
+def rich_set():
+    return gx.PrimitiveSet(["a", "b"], RICH, constants=[2], ephemeral=(-2, 2))
+
+
+# For each kind: its class, and the options of `random`.
+KINDS = {
+    "prefix": (gx.PrefixChromosome, {"length": 12}),
+    "prefix-pad-genes": (gx.PrefixChromosome, {"length": 7, "genes": 3, "repair": "pad"}),
+    "binary": (gx.BinaryChromosome, {"length": 12}),
+    "binary-drop-pad": (
+        gx.BinaryChromosome,
+        {"length": 8, "genes": 2, "linker": "mul", "spare": "drop", "repair": "pad", "extra": 3},
+    ),
+    "karva": (gx.KarvaChromosome, {"head": 4, "genes": 2}),
+    "machine": (
+        gx.RegisterMachine,
+        {"length": 12, "n_read_only": 2, "n_connectors": 4, "order": "sequential"},
+    ),
+}
+
+
+def sample(kind, count, pset=None, weights=None, **changes):
+    """Return individuals that have been mutated far from how `random` makes them."""
+    genome, options = KINDS[kind]
+    cls = individual_class(genome, weights) if weights else genome
+    pset = pset or rich_set()
+    made = [cls.random(pset, **{**options, **changes}) for _ in range(count)]
+    return [gx.mutPoint(each, indpb=random.choice([0, 0.1, 0.5]))[0] for each in made]
+
+
+def random_trees(pset, count, depth=4):
+    return [gp.PrimitiveTree(gp.genHalfAndHalf(pset, 1, depth)) for _ in range(count)]
+
+
+def table(n_rows=40, n_inputs=2, seed=0):
+    X = np.random.default_rng(seed).uniform(0.3, 2, (n_rows, n_inputs))
+    return X, X[:, 0] ** 2 + X[:, -1]
+
+
+def well_conditioned(program, X):
+    """Return the reference outputs, and the rows on which rounding errors stay small."""
+    values = np.array([program.reference(*row) for row in X])
+    stable = np.isfinite(values)
+    for nudge in (1e-11, -1e-11):
+        nudged = np.array([program.reference(*row) for row in X * (1 + nudge * np.cos(X))])
+        stable &= np.isclose(nudged, values, rtol=1e-8, atol=1e-9)
+    return values, stable
