@@ -3,58 +3,89 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from deap_gepx.engine.batch import Batch
+from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.python_kernels import on_numbers
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT
 
-# After this many calls, writing the steps out as a function costs less than looping over them.
-_CALLS_BEFORE_UNROLLING = 40
+# A function and the slots of its operands. The usual arities are spelled out, for speed: the last
+# item is -1 for one operand, and None if the one before is a list of any number.
+Call = tuple[Callable[..., Any], Any, int | None]
+
+_OPERATORS = {
+    id(function): text
+    for name, text in [("add", "{} + {}"), ("sub", "{} - {}"), ("mul", "{} * {}"), ("neg", "-{}")]
+    for function in (getattr(operator, name), BUILTINS[name].function)
+} | {
+    id(operator.truediv): "{} / {}",
+    id(operator.and_): "{} & {}",
+    id(operator.or_): "{} | {}",
+    id(operator.xor): "{} ^ {}",
+    id(operator.not_): "not {}",
+}
 
 
-class Steps:
+def call_of(function: Callable[..., Any], operands: list[int]) -> Call:
+    if len(operands) > 2:
+        return function, operands, None
+    return function, operands[0], operands[1] if len(operands) == 2 else -1
+
+
+class Steps(NamedTuple):
     """Calls in order. Each reads slots and appends its result to them.
 
     The slots start as the inputs followed by the constants.
     """
 
-    def __init__(
-        self,
-        n_inputs: int,
-        constants: list[Any],
-        calls: list[tuple[Callable[..., Any], list[int]]],
-        outputs: list[int],
-    ) -> None:
-        self.n_inputs, self._constants, self._calls = n_inputs, constants, calls
-        self._outputs = outputs
-        self._n_calls = 0
-        self.run: Callable[..., Any] = self._loop
+    n_inputs: int
+    constants: list[Any]
+    calls: list[Call]
+    outputs: list[int]
 
-    def _loop(self, *inputs: Any) -> Any:
-        self._n_calls += 1
-        if self._n_calls == _CALLS_BEFORE_UNROLLING:
-            self.run = self._unrolled()
-        slots = [*inputs, *self._constants]
-        for function, operands in self._calls:
-            if len(operands) == 2:
-                slots.append(function(slots[operands[0]], slots[operands[1]]))
+    def run(self, *inputs: Any) -> Any:
+        _, constants, calls, outputs = self
+        slots = [*inputs, *constants]
+        for function, a, b in calls:
+            if b is None:
+                slots.append(function(*[slots[operand] for operand in a]))
+            elif b < 0:
+                slots.append(function(slots[a]))
             else:
-                slots.append(function(*[slots[operand] for operand in operands]))
-        return operator.itemgetter(*self._outputs)(slots)
+                slots.append(function(slots[a], slots[b]))
+        return slots[outputs[0]] if len(outputs) == 1 else tuple(slots[k] for k in outputs)
 
-    def _unrolled(self) -> Callable[..., Any]:
-        # The text holds only numbered names: none of a user's text is ever executed.
-        def names(slots: Sequence[int]) -> str:
-            return ", ".join(f"s{slot}" for slot in slots)
+    def unrolled(
+        self, names: Sequence[str], accepted: set[type], otherwise: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        """Write the calls out as one function, which pays off after a few dozen runs.
 
-        space = {f"s{k}": value for k, value in enumerate(self._constants, self.n_inputs)}
-        lines = [f"def run({names(range(self.n_inputs))}):"]
-        for slot, (function, operands) in enumerate(self._calls, self.n_inputs + len(space)):
+        It hands over to `otherwise` unless each argument is of an `accepted` type. Its text holds
+        only numbered names, so none of a user's text is ever executed.
+        """
+        space = {f"s{k}": value for k, value in enumerate(self.constants, self.n_inputs)}
+        space.update(accepted=accepted, otherwise=otherwise)
+        inputs = [f"s{k}" for k in range(self.n_inputs)]
+        signature = ", ".join(inputs)
+        lines = [f"def run({signature}):"]
+        for name in inputs:
+            refused = f"{name}.__class__ is not float and {name}.__class__ not in accepted"
+            lines.append(f" if {refused}: return otherwise({signature})")
+        for slot, (function, a, b) in enumerate(self.calls, self.n_inputs + len(self.constants)):
             space[f"f{slot}"] = function
-            lines.append(f" s{slot} = f{slot}({names(operands)})")
-        exec("\n".join([*lines, f" return {names(self._outputs)}"]), space)
-        return space["run"]
+            operands = [f"s{k}" for k in (a if b is None else (a, b)) if k >= 0]
+            text = _OPERATORS.get(id(function), "")
+            fits = text.count("{") == len(operands)
+            lines.append(
+                f" s{slot} = "
+                + (text.format(*operands) if fits else f"f{slot}({', '.join(operands)})")
+            )
+        exec("\n".join([*lines, " return " + ", ".join(f"s{k}" for k in self.outputs)]), space)
+        run = space["run"]
+        locals_ = run.__code__.co_varnames[self.n_inputs :]
+        run.__code__ = run.__code__.replace(co_varnames=(*names, *locals_))
+        return run
 
 
 def _guarded(function: Callable[..., Any], *operands: Any) -> Any:
@@ -72,7 +103,7 @@ def python_steps(program: Batch, *, as_numbers: bool) -> Steps:
     n_inputs = len(table.inputs)
     n_constants = sum(table.entries[node[0]].role not in (FUNCTION, INPUT) for node in nodes)
     constants: list[Any] = []
-    calls: list[tuple[Callable[..., Any], list[int]]] = []
+    calls: list[Call] = []
     slots = []
     for (code, *operands), value in zip(nodes, values):
         entry = table.entries[code]
@@ -84,7 +115,7 @@ def python_steps(program: Batch, *, as_numbers: bool) -> Steps:
                 builtin = record.builtin is not None
                 function = record.function if builtin else functools.partial(_guarded, function)
             slots.append(n_inputs + n_constants + len(calls))
-            calls.append((function, [slots[operand] for operand in operands[: entry.arity]]))
+            calls.append(call_of(function, [slots[k] for k in operands[: entry.arity]]))
         else:
             slots.append(n_inputs + len(constants))
             constants.append(entry.value if entry.role == FIXED and not as_numbers else value)

@@ -7,14 +7,13 @@ starting values as float64, and as int32 the steps, the (input, register) pairs 
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.schedule import FILL, schedule
 from deap_gepx.engine.steps import FUNCTION_CODE, TARGET, Frame, Wiring
 from deap_gepx.primitives.intrinsics import call_address, cast_pointer, pointer_to, stack_floats
-from deap_gepx.primitives.jit import helper, kernel
+from deap_gepx.primitives.jit import for_users, helper, kernel
 from deap_gepx.primitives.randomness import below
 from deap_gepx.primitives.table import Kernels
 
@@ -130,20 +129,21 @@ def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history
             kept[i] = state[i]
     for i in range(header[_N_LOADS]):
         registers[loads[2 * i + 1]] = inputs[loads[2 * i]]
-    index = -1
+    index, shuffled = -1, header[_SHUFFLED]
     for done in range(header[_N_RUNS]):
         if history is not None:
             for i in range(header[_N_STATE]):
                 history[done, i] = kept[i]
-        if header[_SHUFFLED]:
+        if shuffled:
             index = below(stream, n_steps)
         else:
             index = index + 1 if index + 1 < n_steps else 0
         step = pointer_to(steps, index * width)
-        if addresses[index]:
-            call_address(addresses[index], (1, registers, pointer_to(step, 1), stream))
-        if step[0] != step[1]:
-            registers[step[0]] = registers[step[1]]
+        address, keeper, written = addresses[index], step[0], step[1]
+        if address:
+            call_address(address, (1, registers, pointer_to(step, 1), stream))
+        if keeper != written:
+            registers[keeper] = registers[written]
     for i in range(header[_N_OUTPUTS]):
         out[i] = registers[outputs[i]]
     if state is not None:
@@ -151,7 +151,7 @@ def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history
             state[i] = kept[i]
 
 
-@numba.njit(nogil=True)
+@for_users
 def run(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any = None) -> None:
     """Run an individual on one case. It can be called inside a user's ``@njit`` function.
 

@@ -71,7 +71,8 @@ def _apply(program: Program, code: int, index: int, operands: list[Any], digits:
             base = operands[0] if record.builtin == "pow" else sp.Abs(operands[0], evaluate=False)
             return sp.Pow(base, operands[1], evaluate=False)
     result = sp.sympify(record.sympy(*operands), strict=True)
-    return sp.nan if result is sp.zoo else result
+    # Dividing by zero gives a real infinity, not sympy's complex one.
+    return result.xreplace({sp.zoo: sp.oo}) if 0 in operands else result
 
 
 def to_sympy(

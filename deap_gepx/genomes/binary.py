@@ -143,10 +143,12 @@ class BinaryLayout(ChromosomeLayout):
         return {**super().spec(), "drop": self.spare == "drop"}
 
     def finish_constants(self, sites: np.ndarray) -> None:
-        for genome in sites.reshape(-1, *sites.shape[-2:]):
-            values = genome[self.header :, VALUE]
-            for start in np.flatnonzero(np.isnan(values[:: self.codon])) * self.codon:
-                values[start : start + self.codon] = self.any_constant()
+        values = sites[..., self.header :, VALUE]
+        wanted = np.isnan(values[..., :: self.codon])
+        drawn = np.zeros(wanted.shape)
+        drawn[wanted] = self.any_constants(np.count_nonzero(wanted))
+        each_bit = np.repeat(drawn, self.codon, axis=-1)[..., : values.shape[-1]]
+        np.copyto(values, each_bit, where=np.isnan(values))
 
     @functools.cached_property
     def standard(self) -> np.ndarray:

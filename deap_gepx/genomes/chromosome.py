@@ -20,7 +20,7 @@ from deap_gepx.genomes.layout import (
     UNLINKED,
     VALUE,
     Layout,
-    drawn_constant,
+    drawn_constants,
     unpack,
     whole_number,
 )
@@ -190,8 +190,8 @@ class ChromosomeLayout(Layout):
 
     def finish_constants(self, sites: np.ndarray) -> None:
         body = sites[..., self.header :, :]
-        for place in zip(*np.nonzero(np.isnan(body[..., VALUE]))):
-            body[place][VALUE] = drawn_constant(self.table.ephemerals[int(body[place][CODE])])
+        wanted, draws = np.isnan(body[..., VALUE]), self.table.ephemerals
+        body[wanted, VALUE] = drawn_constants(draws[code] for code in body[wanted, CODE].tolist())
 
     @functools.cached_property
     def blank(self) -> bytes:

@@ -29,7 +29,8 @@ def draw_symbol(spec: Record, stream: Pointer) -> int:
 @inline
 def draw_value(symbol: Record, stream: Pointer) -> float:
     """Draw an ephemeral constant. NaN leaves it to `Layout.finish_constants`."""
-    return symbol.low + (symbol.high - symbol.low) * uniform(stream)
+    offset = (symbol.high + symbol.whole - symbol.low) * uniform(stream)
+    return symbol.low + (np.floor(offset) if symbol.whole else offset)
 
 
 @inline

@@ -1,6 +1,7 @@
 """What every kind of individual shares: content, copying, equality and expression."""
 
 import copy
+import gc
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -102,17 +103,22 @@ class Genome:
         # DEAP's loops clone everyone each generation, so the usual case skips `copy.deepcopy`.
         clone: Any = _new(type(self))
         clone._layout, clone._data = self._layout, self._data
-        attributes = self.__dict__
-        fitness = attributes.get("fitness")
-        kind: Any = type(fitness)
-        if len(attributes) == 1 and _is_plain_fitness.get(kind):
+        fitness: Any = getattr(self, "fitness", None)
+        kind = type(fitness)
+        # Reading __dict__ would create it, and the garbage collector's work would grow by half.
+        held = gc.get_referents(self)
+        alone = (len(held) == 4 and held[2] is fitness) or len(self.__dict__) == 1
+        if alone and _is_plain_fitness.get(kind):
             clone.fitness = copied = _new(kind)
-            copied.wvalues = fitness.wvalues  # type: ignore[union-attr]
+            copied.wvalues = fitness.wvalues
+            if not memo:  # or `copy.deepcopy` makes this list by way of an exception
+                memo[id(memo)] = []
         else:
             if kind not in _is_plain_fitness:
                 _note_fitness(kind)
             memo[id(self)] = clone
-            clone.__dict__.update(copy.deepcopy(attributes, memo))
+            for name, value in copy.deepcopy(self.__dict__, memo).items():
+                object.__setattr__(clone, name, value)
         return clone
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -10,7 +10,6 @@ A `Layout` is all that individuals of one run have in common. It is frozen and s
 
 import dataclasses
 import functools
-import math
 import random
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
@@ -19,7 +18,7 @@ import numpy as np
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.primitives.intrinsics import unpacker
-from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform, is_number
+from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform
 
 PREFIX, BINARY, KARVA, MACHINE = range(4)
 CODE, VALUE = 0, 1
@@ -55,11 +54,12 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
-def drawn_constant(ephemeral: Callable[[], Any]) -> float:
-    value = ephemeral()
-    if not is_number(value) or not math.isfinite(value):
-        raise ValueError(f"an ephemeral constant must be a finite number, not {value!r}")
-    return float(value)
+def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
+    drawn = [ephemeral() for ephemeral in ephemerals]
+    values = np.array(drawn)
+    if values.ndim != 1 or values.dtype.kind not in "fiub" or not np.isfinite(values).all():
+        raise ValueError(f"ephemeral constants must be finite numbers, not {drawn[:5]}")
+    return values
 
 
 _layouts: dict[Any, Any] = {}
@@ -130,10 +130,10 @@ class Layout:
         """Draw the constants that a kernel left NaN because their ephemeral is a callable."""
         raise NotImplementedError
 
-    def any_constant(self) -> float:
-        """Draw from one of the set's ephemerals."""
-        ephemerals = list(self.table.ephemerals.values())
-        return drawn_constant(random.choice(ephemerals) if len(ephemerals) > 1 else ephemerals[0])
+    def any_constants(self, count: int) -> np.ndarray:
+        """Draw from the set's ephemerals."""
+        draws = list(self.table.ephemerals.values())
+        return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
 
     def interned(self) -> Self:
         return _layouts.setdefault(self, self)

@@ -129,8 +129,8 @@ class MachineLayout(Layout):
 
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.n_weights : self.header, VALUE]
-        for place in zip(*np.nonzero(np.isnan(values))):
-            values[place] = self.any_constant()
+        wanted = np.isnan(values)
+        values[wanted] = self.any_constants(np.count_nonzero(wanted))
 
 
 @functools.lru_cache(maxsize=256, typed=True)

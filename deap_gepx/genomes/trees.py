@@ -1,17 +1,18 @@
 """DEAP's `PrimitiveTree` as a front end."""
 
 import functools
+import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from deap import gp
 
 from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.calling import arguments_in_order
+from deap_gepx.engine.calling import NUMBERS, arguments_in_order
 from deap_gepx.engine.prefix import prefix_batch
 from deap_gepx.engine.program import Program
-from deap_gepx.engine.reference import Steps
+from deap_gepx.engine.reference import Steps, call_of
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, is_number
 
@@ -86,7 +87,8 @@ def _tree_steps(tree: Sequence[Any], pset: Any) -> Steps:
     calls: list[Any] = []
     open_calls: list[tuple[Any, list[int], int]] = []
     outputs: list[int] = []
-    function, operands, arity = None, outputs, -1
+    function: Any = None
+    operands, arity = outputs, -1
     for index, node in enumerate(tree):
         if isinstance(node, gp.Primitive):
             open_calls.append((function, operands, arity))
@@ -97,7 +99,7 @@ def _tree_steps(tree: Sequence[Any], pset: Any) -> Steps:
             constants[index] = context[node.value] if node.conv_fct is str else node.value
             operands.append(n_inputs + index)
         while len(operands) == arity:
-            calls.append((function, operands))
+            calls.append(call_of(function, operands))
             function, operands, arity = open_calls.pop()
             operands.append(first_result + len(calls) - 1)
     if open_calls or len(outputs) != 1:
@@ -106,47 +108,66 @@ def _tree_steps(tree: Sequence[Any], pset: Any) -> Steps:
 
 
 _COLUMNS = (np.ndarray, list, tuple, range)
+_CALLS_BEFORE_UNROLLING = 60
 
 
-@functools.cache
-def _is_column(kind: Any) -> bool:
-    return issubclass(kind, _COLUMNS) or (hasattr(kind, "__array__") and hasattr(kind, "__len__"))
+def _is_column(arg: Any) -> bool:
+    return isinstance(arg, _COLUMNS) or (hasattr(arg, "__array__") and hasattr(arg, "__len__"))
 
 
-class CompiledTree:
-    """A tree as a function. Numbers and other objects run in Python, and arrays in kernels.
+class _TreeCaller:
+    """Runs numbers and other objects in Python, and arrays in kernels.
 
     Calling the user's own functions is what makes single values, their types and their exceptions
     exactly those of `gp.compile`.
     """
 
+    owner: Any  # a weak reference to the CompiledTree
+
     def __init__(self, tree: Sequence[Any], pset: Any) -> None:
-        self._tree, self._pset = list(tree), pset
+        self.tree, self.pset = list(tree), pset
+        self._n_calls = 0
         try:
             self._steps = _tree_steps(tree, pset)
         except KeyError as error:
             raise _unknown(error.args[0]) from None
 
     @functools.cached_property
-    def _program(self) -> Program:
-        return Program(tree_batch([self._tree], table_of(self._pset)))
+    def program(self) -> Program:
+        return Program(tree_batch([self.tree], table_of(self.pset)))
+
+    def call(self, /, *args: Any, **named: Any) -> Any:
+        steps = self._steps
+        if named or len(args) != steps.n_inputs:
+            args = arguments_in_order(self.pset.arguments, args, named)
+        for arg in args:
+            if type(arg) not in NUMBERS and _is_column(arg):
+                return self.program(*args)
+        self._n_calls += 1
+        if self._n_calls == _CALLS_BEFORE_UNROLLING:
+            unrolled = steps.unrolled(self.pset.arguments, NUMBERS, self.call)
+            self.owner().__setstate__((unrolled, (), None, {"_caller": self}))
+        return steps.run(*args)
+
+
+class CompiledTree(functools.partial):
+    """A tree as a function. It is a partial because that adds the least to the cost of a call."""
+
+    _caller: _TreeCaller
+
+    def __new__(cls, tree: Sequence[Any], pset: Any) -> Self:
+        caller = _TreeCaller(tree, pset)
+        self = super().__new__(cls, caller.call)
+        self._caller, caller.owner = caller, weakref.ref(self)
+        return self
 
     def express(self) -> Program:
-        return self._program
+        return self._caller.program
 
     @property
     def code(self) -> np.ndarray:
         """The array that `gx.run` takes."""
-        return self._program.code
+        return self.express().code
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledTree, (self._tree, self._pset)
-
-    def __call__(self, /, *args: Any, **named: Any) -> Any:
-        steps = self._steps
-        if named or len(args) != steps.n_inputs:
-            args = arguments_in_order(self._pset.arguments, args, named)
-        for arg in args:
-            if type(arg) is not float and type(arg) is not int and _is_column(arg.__class__):
-                return self._program(*args)
-        return steps.run(*args)
+        return CompiledTree, (self._caller.tree, self._caller.pset)

@@ -7,12 +7,10 @@ import numpy as np
 
 from deap_gepx.engine.steps import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.genomes.drawing import draw_symbol, draw_terminal, draw_value, put_symbol
-from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
 from deap_gepx.genomes.machine_layout import draw_constant, draw_register
-from deap_gepx.genomes.population import Rows
 from deap_gepx.operators.sequence import require_sequence
-from deap_gepx.operators.variation import Mutation, probability, takes_arrays
+from deap_gepx.operators.variation import OURS, Mutation, probability, takes_arrays
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Pointer, Record, helper, kernel
 from deap_gepx.primitives.randomness import Rng, below, gap, gaussian, seed_from
@@ -80,7 +78,7 @@ def mutPoint(individual: Any, *, indpb: float, rng: Rng = None) -> tuple[Any]:
     ([1, 0, 0],)
     """
     indpb = probability("indpb", indpb)
-    if isinstance(individual, Genome | Rows):
+    if isinstance(individual, OURS):
         return _POINT(individual, (indpb,), rng)
     require_sequence("mutPoint", individual)
     positions = _positions(len(individual), indpb, seed_from(rng)).tolist()

@@ -36,7 +36,8 @@ def weighted_values(individuals: Any) -> np.ndarray:
             "selection needs a valid fitness for every individual: evaluate them first"
         )
     values = values.reshape(len(rows), width)
-    values[np.isnan(values).any(axis=1)] = -np.inf
+    if np.isnan(values).any():
+        values[np.isnan(values).any(axis=1)] = -np.inf
     return values
 
 

@@ -10,7 +10,14 @@ from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Rows
 from deap_gepx.genomes.trees import is_tree
-from deap_gepx.operators.variation import Crossover, Mutation, rotate_rows, swap_rows, takes_arrays
+from deap_gepx.operators.variation import (
+    OURS,
+    Crossover,
+    Mutation,
+    rotate_rows,
+    swap_rows,
+    takes_arrays,
+)
 from deap_gepx.primitives.intrinsics import pointer_to, stack_cell, stack_floats
 from deap_gepx.primitives.jit import Pointer, Record, helper, inline, kernel
 from deap_gepx.primitives.randomness import Rng, below, seed_from
@@ -97,7 +104,7 @@ def cxNPoint(
         cuts = sorted(whole_number("a cut", cut, 0, length) for cut in cuts)
         if len(set(cuts)) < len(cuts):
             raise ValueError(f"cuts={cuts} must be distinct")
-    if isinstance(ind1, Genome | Rows) or isinstance(ind2, Genome):
+    if isinstance(ind1, OURS) or isinstance(ind2, Genome):
         if cuts is None:
             return _CROSS(ind1, ind2, (float(n), -1.0), rng)
         for cut in cuts:
@@ -158,7 +165,7 @@ def mutRotate(individual: Any, *, k: int | None = None, rng: Rng = None) -> tupl
     """
     if k is not None:
         k = whole_number("k", k, -(2**40), 2**40)
-    if isinstance(individual, Genome | Rows):
+    if isinstance(individual, OURS):
         return _ROTATE(individual, (float(k is not None), float(k or 0)), rng)
     require_sequence("mutRotate", individual)
     k = _shift(len(individual), seed_from(rng)) if k is None else k % max(len(individual), 1)

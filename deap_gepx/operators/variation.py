@@ -22,6 +22,7 @@ from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Function, Record, helper, inline, kernel
 from deap_gepx.primitives.randomness import Rng, seed_from
 
+OURS = (Genome, Rows)
 ALL_KINDS = (PREFIX, BINARY, KARVA, MACHINE)
 _KIND_NAMES = ("PrefixChromosome", "BinaryChromosome", "KarvaChromosome", "RegisterMachine")
 
@@ -155,9 +156,9 @@ class _Variation:
         self._all = kernel(every, body.__name__, BODY=body)
 
     def layout_of(self, individual: Any) -> Any:
-        if isinstance(individual, Genome | Rows) and individual._layout.kind in self.kinds:
+        if isinstance(individual, OURS) and individual._layout.kind in self.kinds:
             return individual._layout
-        known = isinstance(individual, Genome | Rows)
+        known = isinstance(individual, OURS)
         given = _KIND_NAMES[individual._layout.kind] if known else type(individual).__name__
         suitable = " or ".join(_KIND_NAMES[kind] for kind in self.kinds)
         raise TypeError(f"{self.name} takes a {suitable}, not a {given}")
@@ -215,10 +216,13 @@ class Crossover(_Variation):
             self._all(*arrays, layout.packed, options, seed_from(rng))
             return first, second
         a, b = first._data, second._data
-        room = max(len(a), len(b))
-        if max_length:
-            room = max(room, min(len(a) + len(b), 8 * layout.width * (layout.header + max_length)))
-        contents = bytearray(a.ljust(room, b"\0") + b.ljust(room, b"\0"))
+        room = len(a)
+        if layout.is_fixed_length:
+            contents = bytearray(a + b)
+        else:
+            longest = 8 * layout.width * (layout.header + max_length)
+            room = max(room, len(b), min(room + len(b), longest))
+            contents = bytearray(a.ljust(room, b"\0") + b.ljust(room, b"\0"))
         a_bytes, b_bytes = self._one(
             contents, len(a), len(b), layout.packed, options, seed_from(rng)
         )

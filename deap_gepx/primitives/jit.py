@@ -100,6 +100,11 @@ def allocating(function: Function) -> Function:
     return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
+def for_users(function: Function) -> Function:
+    """Compile `function`, which must not allocate, for whatever types a user's code gives it."""
+    return numba.njit(nogil=True, **_INLINED)(function)
+
+
 def compiled_form(function: Callable[..., Any]) -> Callable[[Function], Function]:
     """Decorate the chooser of what kernels run for `function`, given the argument types."""
     return overload(function, jit_options=_INLINED, strict=False)

@@ -19,6 +19,7 @@ from deap_gepx.primitives.table import (
     Entry,
     SymbolTable,
     Uniform,
+    as_range,
     is_number,
     symbol_table,
 )
@@ -138,7 +139,7 @@ def _input_names(inputs: int | Iterable[str]) -> list[str]:
 
 def _drawing(ephemeral: Sequence[float] | Callable[[], float]) -> Callable[[], float]:
     if callable(ephemeral):
-        return portable(ephemeral)
+        return _wrapped(as_range(ephemeral))
     bounds = list(ephemeral) if isinstance(ephemeral, Iterable) else []
     finite = all(is_number(bound) and math.isfinite(bound) for bound in bounds)
     if len(bounds) != 2 or not finite or bounds[0] > bounds[1]:
@@ -175,7 +176,7 @@ def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
             meaning = _wrapped(pset.context[node.name]) if node.name in pset.context else None
             functions.append(Entry(node.name, FUNCTION, node.arity, meaning))
         elif isinstance(node, gp.MetaEphemeral):
-            ephemerals.append(Entry(node.name, CONSTANT, 0, _wrapped(node.func)))
+            ephemerals.append(Entry(node.name, CONSTANT, 0, _wrapped(as_range(node.func))))
         elif node.conv_fct is not str:
             fixed.append(Entry(node.name, FIXED, 0, _wrapped(node.value)))
         elif node.value not in pset.arguments:

@@ -30,6 +30,7 @@ SYMBOL = np.dtype(
         ("column", np.int32),
         ("has_effects", np.int32),
         ("value", np.float64),
+        ("whole", np.int64),
         ("low", np.float64),
         ("high", np.float64),
     ]
@@ -42,9 +43,21 @@ class Uniform:
 
     low: float
     high: float
+    whole: bool = False
 
     def __call__(self) -> float:
+        if self.whole:
+            return random.randint(int(self.low), int(self.high))
         return random.uniform(self.low, self.high)
+
+
+def as_range(draw: Any) -> Any:
+    """Recognise DEAP's usual ephemerals, which are partials of `random.uniform` and `randint`."""
+    if type(draw) is functools.partial and draw.func in (random.uniform, random.randint):
+        bounds = draw.args
+        if len(bounds) == 2 and all(map(is_number, bounds)) and not draw.keywords:
+            return Uniform(float(bounds[0]), float(bounds[1]), whole=draw.func == random.randint)
+    return draw
 
 
 class Entry(NamedTuple):
@@ -155,15 +168,15 @@ class SymbolTable:
     def symbols(self) -> np.ndarray:
         symbols = np.zeros(len(self.entries), SYMBOL)
         for code, entry in enumerate(self.entries):
-            value, low, high = entry.value, math.nan, math.nan
+            value, bounds = entry.value, (False, math.nan, math.nan)
             if isinstance(value, Uniform):
-                low, high = value.low, value.high
+                bounds = value.whole, value.low, value.high
             if entry.role == FUNCTION:
                 value = self.records[code].neutral
             effects = code in self.user_functions and not self.user_functions[code].pure
             number = float(value) if is_number(value) else math.nan
             column = code - self.n_functions
-            symbols[code] = (entry.role, entry.arity, column, effects, number, low, high)
+            symbols[code] = (entry.role, entry.arity, column, effects, number, *bounds)
         return symbols
 
     @functools.cached_property

@@ -36,6 +36,9 @@ def tile_signature(dtype: np.dtype) -> Any:
 def _plain(count: int, registers: Pointer, instruction: Pointer, stream: Pointer) -> None:
     out = pointer_to(registers, instruction[0])
     rows = operand_rows(registers, instruction, ARITY)
+    if count == 1:  # `gx.run` is spared the checks that lead into the vector loop
+        out[0] = SCALAR(*lane(rows, 0))
+        return
     for i in range(count):
         out[i] = SCALAR(*lane(rows, i))
 

@@ -66,7 +66,7 @@ def test_bad_text_is_refused(text, message):
 
 
 def test_any_text_is_read_or_refused():
-    pieces = [*"x x x 1 .5 2e3 + - * / ** ( ( ) ) , ` sin( add( pi é ; '".split(), " ", "\n"]
+    pieces = [*"xxx1+-*/(()),`é;' \n", ".5", "2e3", "**", "sin(", "add(", "pi"]
     accepted = 0
     for _ in range(4000):
         text = "".join(random.choices(pieces, k=random.randint(1, 7)))

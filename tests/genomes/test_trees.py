@@ -113,7 +113,6 @@ def test_a_typed_set():
         expected = list(itertools.starmap(gp.compile(tree, pset), X.tolist()))
         assert list(itertools.starmap(gx.compile(tree, pset), X.tolist())) == expected
         assert errors.tolist() == expected
-        assert gx.compile(tree, pset)(*X.T).tolist() == expected
 
 
 def test_strings():

@@ -170,13 +170,13 @@ def test_a_function_of_whole_columns_is_never_tiled(centre):
         assert np.array_equal(program_of(centre, 1)(x), x - 2500)
 
 
-@pytest.mark.filterwarnings("ignore::deap_gepx.SlowPrimitiveWarning")
 def test_a_random_function_follows_the_seed_from_its_first_use():
     program = program_of(lambda a: a + random.random(), 1)
     runs = []
-    for _ in range(2):
-        random.seed(3)
-        runs.append(program(np.zeros(10)).tolist())
+    with pytest.warns(gx.SlowPrimitiveWarning, match="random numbers"):
+        for _ in range(2):
+            random.seed(3)
+            runs.append(program(np.zeros(10)).tolist())
     assert runs[0] == runs[1]
     assert len(set(runs[0])) == 10
 
