@@ -1,11 +1,15 @@
 """Gene expression programming and register machines for DEAP, on a compiled evaluator."""
 
+from deap_gepx.algorithms.control import Run
+from deap_gepx.algorithms.gep import eaGEP
+from deap_gepx.algorithms.pareto import eaPareto
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.scalar import run
 from deap_gepx.engine.steps import Step
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.evaluation.evaluator import map as map
 from deap_gepx.evaluation.rubrics import WORST, SelectionRange, rubric
+from deap_gepx.export.saved import load, save
 from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.export.trees import to_tree
 from deap_gepx.genomes.binary import BinaryChromosome
@@ -13,7 +17,9 @@ from deap_gepx.genomes.front_ends import compile as compile
 from deap_gepx.genomes.karva import KarvaChromosome
 from deap_gepx.genomes.machine import RegisterMachine
 from deap_gepx.genomes.prefix import PrefixChromosome
+from deap_gepx.operators.lexicase import selLexicase
 from deap_gepx.operators.machine import cxMultiset, mutEffective, mutInsertDelete
+from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.operators.point import mutConstants, mutPoint
 from deap_gepx.operators.selection import selRoulette, selTournament
 from deap_gepx.operators.sequence import cxNPoint, mutRotate
@@ -36,6 +42,7 @@ __all__ = [
     "PrimitiveSet",
     "Program",
     "RegisterMachine",
+    "Run",
     "SelectionRange",
     "SlowPrimitiveWarning",
     "Step",
@@ -43,7 +50,10 @@ __all__ = [
     "cxMultiset",
     "cxNPoint",
     "cxSubtree",
+    "eaGEP",
+    "eaPareto",
     "keepValid",
+    "load",
     "mutConstants",
     "mutEffective",
     "mutGeneTranspose",
@@ -57,6 +67,9 @@ __all__ = [
     "primitive",
     "rubric",
     "run",
+    "save",
+    "selLexicase",
+    "selNSGA2",
     "selRoulette",
     "selTournament",
     "to_sympy",

@@ -7,12 +7,12 @@ dead, so the number of nodes is the program's size.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deap_gepx.primitives.jit import helper, kernel
-from deap_gepx.primitives.table import INPUT, SymbolTable
+from deap_gepx.primitives.table import INPUT, SymbolTable, is_number
 
 # The most nodes that one program may have.
 MAX_NODES = 1_000_000
@@ -130,3 +130,28 @@ def _shapes(
                 last_user[code] = program
                 shapes[program, 2] += 1
     return shapes
+
+
+def checked_batch(
+    table: SymbolTable, nodes: Sequence[tuple[int, Sequence[int], Any]], outputs: Sequence[int]
+) -> Batch:
+    """Return one program from untrusted (code, operands, constant) triples."""
+
+    def check(indices: Sequence[Any], count: int) -> None:
+        if not all(type(index) is int and 0 <= index < count for index in indices):
+            raise ValueError(f"{indices} should all be below {count}")
+
+    if not outputs or len(nodes) > MAX_NODES:
+        raise ValueError(f"a program needs an output, and at most {MAX_NODES} nodes")
+    check(outputs, len(nodes))
+    batch = empty_batch(table, 1, len(nodes), len(outputs))
+    batch.nodes[:], batch.starts[1], batch.outputs[0] = -1, len(nodes), outputs
+    values = np.zeros(len(nodes), object)
+    for index, (code, operands, value) in enumerate(nodes):
+        check([code], len(table.entries))
+        check(operands, index)
+        if len(operands) != table.arities[code]:
+            raise ValueError(f"node {index} has {len(operands)} operands")
+        batch.nodes[index, : 1 + len(operands)] = code, *operands
+        values[index] = 0.0 if table.entries[code].role <= INPUT else value
+    return batch._replace(values=values.astype(float) if all(map(is_number, values)) else values)

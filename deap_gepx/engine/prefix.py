@@ -1,4 +1,4 @@
-"""Turn symbols in prefix order into nodes, repairing a string that ends too soon."""
+"""Turn strings of symbols into nodes, repairing a prefix string that ends too soon."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from deap_gepx.engine.batch import MAX_NODES, Batch, empty_batch
-from deap_gepx.primitives.jit import inline, kernel
+from deap_gepx.primitives.intrinsics import from_bits, pointer_to, select, to_bits
+from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
 
 
@@ -20,6 +21,19 @@ def put_leaf(
 @inline
 def put_pair(nodes: np.ndarray, at: int, code: int, left: int, right: int) -> None:
     nodes[at, 0], nodes[at, 1], nodes[at, 2] = code, left, right
+
+
+@inline
+def _put_symbol(
+    nodes: np.ndarray, values: np.ndarray, at: int, symbol: Record, operand: int,
+    constants: np.ndarray, place: int,
+) -> Pointer:  # fmt: skip
+    """Write a node's value and first operand. Leaves get the same stores, to spare a branch."""
+    node, own = pointer_to(nodes, at * nodes.shape[1]), symbol.role == CONSTANT
+    bits = select(own, to_bits(constants[np.uint32(place)]), to_bits(symbol.value))
+    values[np.uint64(at)] = from_bits(0.0, bits)
+    node[1] = select(symbol.arity > 0, np.int64(operand), select(own, np.int64(place), -1))
+    return node
 
 
 @inline
@@ -45,19 +59,18 @@ def lower_prefix(
     """
     depth, wasteful = 0, False
     spare = constants[places[0]] if symbols[first_terminal].role == CONSTANT else 0.0
+    # A slot below the stack's bottom stands in for the operands that a symbol does not have.
+    top = pointer_to(stack, 1)
     for i in range(count - 1, -1, -1):
-        code = codes[i]
-        symbol = symbols[code]
+        code = codes[np.uint64(i)]
+        symbol = symbols[np.uint32(code)]
         arity = symbol.arity
         if arity <= depth:
-            # The same stores for leaves and functions: a branch here would be unpredictable.
-            own = symbol.role == CONSTANT
-            values[at] = constants[places[i]] if own else symbol.value
-            origin = places[i] if own else -1
-            nodes[at, 1] = stack[max(depth - 1, 0)] if arity else origin
-            nodes[at, 2] = stack[max(depth - 2, 0)]
-            for k in range(2, arity):
-                nodes[at, 1 + k] = stack[depth - 1 - k]
+            node = _put_symbol(
+                nodes, values, at, symbol, top[depth - 1], constants, places[np.uint64(i)]
+            )
+            for k in range(1, nodes.shape[1] - 1):
+                node[1 + k] = top[max(depth - 1 - k, -1)]
             depth -= arity
         elif pad:
             missing = arity - depth
@@ -68,21 +81,42 @@ def lower_prefix(
                 else:
                     put_leaf(nodes, values, at + k, literal, symbol.value, -1)
             for k in range(arity):
-                nodes[at + missing, 1 + k] = stack[depth - 1 - k] if k < depth else at + k - depth
+                nodes[at + missing, 1 + k] = top[depth - 1 - k] if k < depth else at + k - depth
             at += missing
             depth = 0
         else:
             if depth > 1:
-                stack[0], depth, wasteful = stack[depth - 1], 1, True
+                top[0], depth, wasteful = top[depth - 1], 1, True
             continue
-        nodes[at, 0] = code
-        stack[depth] = at
+        nodes[np.uint64(at), 0] = code
+        top[depth] = at
         depth += 1
         at += 1
     if depth == 0:
         put_leaf(nodes, values, at, first_terminal, _or(symbols[first_terminal].value, spare), -1)
         at += 1
     return at, wasteful
+
+
+@inline
+def lower_breadth_first(
+    codes: np.ndarray, places: np.ndarray, count: int, constants: np.ndarray, symbols: np.ndarray,
+    pad: bool, first_terminal: int, literal: int,
+    nodes: np.ndarray, values: np.ndarray, at: int, stack: np.ndarray,
+) -> tuple[int, bool]:  # fmt: skip
+    """Like `lower_prefix`, for a complete expression that is listed level by level."""
+    root = operand = at + count - 1
+    for i in range(count):
+        code = codes[np.uint64(i)]
+        symbol = symbols[np.uint32(code)]
+        node = _put_symbol(
+            nodes, values, root - i, symbol, operand - 1, constants, places[np.uint64(i)]
+        )
+        node[0] = code
+        for k in range(1, nodes.shape[1] - 1):
+            node[1 + k] = operand - 1 - k
+        operand -= symbol.arity
+    return root + 1, False
 
 
 @inline
@@ -101,7 +135,7 @@ def _lower_strings(
     outputs: np.ndarray,
 ) -> int:
     """Lower complete strings. Return the number of the first that is not one, or -1."""
-    places, stack = np.arange(len(codes)), np.zeros(len(codes) + 1, np.int32)
+    places, stack = np.arange(len(codes)), np.zeros(len(codes) + 2, np.int32)
     for program in range(len(outputs)):
         start, end = starts[program], starts[program + 1]
         need = 1

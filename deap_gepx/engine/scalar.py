@@ -61,7 +61,7 @@ def assemble(
 def _schedule(
     nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray
 ) -> Any:
-    return schedule(nodes, starts, outputs, symbols, 1)
+    return schedule(nodes, starts, outputs, symbols, 1, 0)
 
 
 def program_code(program: Batch, kernels: Kernels, seed: int) -> np.ndarray:
@@ -134,10 +134,8 @@ def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history
         if history is not None:
             for i in range(header[_N_STATE]):
                 history[done, i] = kept[i]
-        if shuffled:
-            index = below(stream, n_steps)
-        else:
-            index = index + 1 if index + 1 < n_steps else 0
+        following = index + 1 if index + 1 < n_steps else 0
+        index = below(stream, n_steps) if shuffled else following
         step = pointer_to(steps, index * width)
         address, keeper, written = addresses[index], step[0], step[1]
         if address:

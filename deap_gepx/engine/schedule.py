@@ -1,4 +1,4 @@
-"""Give nodes registers, so that leaves cost nothing and the working set stays in the L1 cache.
+"""Give nodes registers, so that inputs cost nothing and the working set stays in the L1 cache.
 
 A step is a row: a symbol's code, then the offsets of its target and its operands. A `FILL` step
 has in place of an operand the index of the constant to fill its target with.
@@ -6,83 +6,116 @@ has in place of an operand the index of the constant to fill its target with.
 
 import numpy as np
 
-from deap_gepx.primitives.jit import allocating
+from deap_gepx.primitives.intrinsics import keep_alive, pointer_to, select
+from deap_gepx.primitives.jit import Pointer, allocating, helper
 from deap_gepx.primitives.table import INPUT
 
 FILL = -1
 
 
+@helper
+def _reuse_registers(
+    steps: np.ndarray, outputs: np.ndarray, symbols: np.ndarray, first: int, stride: int,
+    work: np.ndarray,
+) -> int:  # fmt: skip
+    """Rename one program's registers, now one per step, so that each serves again once it is dead.
+
+    Return the offset past the last one in use.
+    """
+    home, last_use, free = work[0], work[1], work[2]
+    for index in range(len(steps)):
+        last_use[index] = -1
+        for k in range(symbols[steps[index, 0]].arity if steps[index, 0] != FILL else 0):
+            if steps[index, 2 + k] >= first:
+                last_use[np.uint32(steps[index, 2 + k] - first) // np.uint32(stride)] = index
+    for k in range(len(outputs)):
+        if outputs[k] >= first:
+            last_use[(outputs[k] - first) // stride] = -1
+    n_free, end = 0, first
+    for index in range(len(steps)):
+        # The target is taken before any operand is released, so they never overlap.
+        steps[index, 1] = home[index] = select(n_free > 0, np.int64(free[max(n_free - 1, 0)]), end)
+        end, n_free = end + stride * (n_free == 0), max(n_free - 1, 0)
+        for k in range(symbols[steps[index, 0]].arity if steps[index, 0] != FILL else 0):
+            if steps[index, 2 + k] >= first:
+                maker = np.uint32(steps[index, 2 + k] - first) // np.uint32(stride)
+                steps[index, 2 + k] = free[n_free] = home[maker]
+                if last_use[maker] == index:
+                    last_use[maker], n_free = -1, n_free + 1
+    for k in range(len(outputs)):
+        if outputs[k] >= first:
+            outputs[k] = home[(outputs[k] - first) // stride]
+    return end
+
+
+@helper
+def _one_register_each(
+    nodes: Pointer, width: int, base: int, count: int, kinds: Pointer, first: int, stride: int,
+    home: Pointer, steps: Pointer,
+) -> int:  # fmt: skip
+    """Write one program's steps and return how many. No branch depends on the program."""
+    n_steps = 0
+    for index in range(count):
+        node, step = (
+            pointer_to(nodes, (base + index) * width),
+            pointer_to(steps, n_steps * (width + 1)),
+        )
+        arity, input_offset = kinds[2 * node[0]], kinds[2 * node[0] + 1]
+        target = first + n_steps * stride
+        step[0], step[1] = select(arity > 0, np.int64(node[0]), FILL), target
+        step[2] = select(arity > 0, home[select(arity > 0, node[1], np.int32(0))], base + index)
+        for k in range(1, width - 1):
+            step[2 + k] = home[select(arity > k, node[1 + k], np.int32(0))]
+        home[index] = select(input_offset < 0, target, input_offset)
+        n_steps += input_offset < 0
+    return n_steps
+
+
 @allocating
 def schedule(
-    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray, stride: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray,
+    stride: int, budget: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:  # fmt: skip
     """Schedule a batch on registers that are `stride` items apart.
 
-    Return the steps, where each program's steps start, the offsets of its outputs, the offset of
-    each input symbol (-1 if no program reads it) and the number of items that registers need.
+    A program reuses registers only if it would otherwise need more than `budget` items. Return the
+    steps, where each program's steps start, the offsets of its outputs, the offset of each input
+    symbol (-1 if no program reads it) and the number of items that registers need.
     """
-    n_programs = len(outputs)
+    n_programs, width = len(outputs), nodes.shape[1]
     longest = 0
     for program in range(n_programs):
         longest = max(longest, starts[program + 1] - starts[program])
-    steps = np.empty((starts[n_programs] - starts[0] + 1, nodes.shape[1] + 1), np.int32)
-    step_starts = np.zeros(n_programs + 1, np.int64)
-    output_offsets = np.empty_like(outputs)
-    input_offsets = np.empty(len(symbols), np.int32)
-    # Rows of per-node state, with one spare slot that absorbs the stores of absent operands.
-    work = np.empty((3, longest + 3), np.int32)
-    home, last_use, free = work[0], work[1], work[2]
-    spare = longest + 2
+    steps = np.empty((starts[n_programs] - starts[0] + 1, width + 1), np.int32)
+    step_starts, output_offsets = np.zeros(n_programs + 1, np.int64), np.empty_like(outputs)
+    home, work = np.zeros(longest + 1, np.int64), np.empty((3, longest + 1), np.int32)
 
-    input_offsets[:] = -1
+    # Each symbol's arity, and its offset if it is an input.
+    kinds = np.zeros((len(symbols), 2), np.int64)
     for node in range(starts[0], starts[n_programs]):
-        input_offsets[nodes[node, 0]] = 0
-    inputs_end = 0
+        kinds[np.uint32(nodes[np.uint64(node), 0]), 1] = 1
+    first = 0
     for code in range(len(symbols)):
-        if input_offsets[code] == 0 and symbols[code].role == INPUT:
-            input_offsets[code] = inputs_end
-            inputs_end += stride
-        else:
-            input_offsets[code] = -1
+        is_read = kinds[code, 1] and symbols[code].role == INPUT
+        kinds[code, 0], kinds[code, 1] = symbols[code].arity, first if is_read else -1
+        first += stride if is_read else 0
+    if first + longest * stride >= 2**31:
+        raise MemoryError("a program is too long to run on this many rows at once")
 
-    n_steps, needed = 0, inputs_end
+    needed = first
     for program in range(n_programs):
-        base, count = starts[program], starts[program + 1] - starts[program]
-        for node in range(count):
-            arity = symbols[nodes[base + node, 0]].arity
-            last_use[node] = -1
-            last_use[nodes[base + node, 1] if arity > 0 else spare] = node
-            last_use[nodes[base + node, 2] if arity > 1 else spare] = node
-            for k in range(2, arity):
-                last_use[nodes[base + node, 1 + k]] = node
-        for k in range(outputs.shape[1]):
-            last_use[outputs[program, k]] = -1
-
-        n_free, end = 0, inputs_end
-        for node in range(count):
-            code = nodes[base + node, 0]
-            if input_offsets[code] >= 0:
-                home[node], last_use[node] = input_offsets[code], -1
-                continue
-            # The target is taken before any operand is released, so they never overlap.
-            target = free[n_free - 1] if n_free else end
-            end += 0 if n_free else stride
-            n_free = max(n_free - 1, 0)
-            arity = symbols[code].arity
-            home[node] = target
-            steps[n_steps, 0] = code if arity else FILL
-            steps[n_steps, 1], steps[n_steps, 2] = target, base + node
-            for k in range(arity):
-                operand = nodes[base + node, 1 + k]
-                steps[n_steps, 2 + k] = free[n_free] = home[operand]
-                done = last_use[operand] == node
-                last_use[operand if done else spare] = -1
-                n_free += done
-            n_steps += 1
-        needed = max(needed, end)
-        step_starts[program + 1] = n_steps
+        base, at = starts[program], step_starts[program]
+        n_steps = _one_register_each(
+            pointer_to(nodes, 0), width, base, starts[program + 1] - base, pointer_to(kinds, 0),
+            first, stride, pointer_to(home, 0), pointer_to(steps, at * (width + 1)),
+        )  # fmt: skip
+        step_starts[program + 1] = at + n_steps
         for k in range(outputs.shape[1]):
             output_offsets[program, k] = home[outputs[program, k]]
-    if needed >= 2**31:
-        raise MemoryError("the programs need too many whole columns at once; use fewer rows")
-    return steps, step_starts, output_offsets, input_offsets, needed
+        end = first + n_steps * stride
+        if n_steps * stride > budget:
+            own = steps[at : at + n_steps]
+            end = _reuse_registers(own, output_offsets[program], symbols, first, stride, work)
+        needed = max(needed, end)
+    keep_alive(home)
+    return steps, step_starts, output_offsets, kinds[:, 1].copy(), needed

@@ -18,11 +18,16 @@ from deap_gepx.engine.threads import in_parallel
 from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, stack_cell
 from deap_gepx.primitives.jit import Pointer, allocating, inline, kernel_per_dtype
 from deap_gepx.primitives.python_kernels import raise_pending
-from deap_gepx.primitives.randomness import substream
+from deap_gepx.primitives.randomness import GOLDEN, substream
 from deap_gepx.primitives.table import Kernels
 
 TILE_BYTES = 3072
+_REGISTER_BYTES = 24 << 10
 _LINE = 64
+# Each program's stream starts this far, 2⁴⁰ draws, after the one before.
+_FAR = np.uint64((int(GOLDEN) << 40) % 2**64)
+# What one turn of a primitive's unrolled loop handles.
+_TURN_BYTES = 256
 
 
 class Folding(NamedTuple):
@@ -130,7 +135,7 @@ def _fold_tile(
 @inline
 def tile_shape(n_rows: int, itemsize: int, whole_columns: bool) -> tuple[int, int]:
     """Return the rows in a tile, and the distance between registers."""
-    line = _LINE // itemsize
+    line = _TURN_BYTES // itemsize
     tile = max(1, n_rows if whole_columns else min(n_rows, TILE_BYTES // itemsize))
     return tile, -(-tile // line) * line
 
@@ -147,21 +152,21 @@ def _interpret(
     n_rows, n_outputs = columns.shape[1], outputs.shape[1]
     tile, stride = tile_shape(n_rows, columns.itemsize, whole_columns)
     steps, step_starts, offsets, input_offsets, needed = schedule(
-        nodes, starts, outputs, symbols, stride
+        nodes, starts, outputs, symbols, stride, _REGISTER_BYTES // columns.itemsize
     )
     memory = aligned(needed, columns.dtype)
     registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
-    line = _LINE // columns.itemsize
+    line = _TURN_BYTES // columns.itemsize
     for start in range(0, n_rows, tile):
         count = min(tile, n_rows - start)
-        # Whole vectors spare each primitive a scalar tail.
+        # Whole turns spare each primitive the slow end of its loop.
         padded = count if whole_columns else -(-count // line) * line
         load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
         tile_seed = substream(seed, start)
         for program in range(len(outputs)):
             if stop_at_failure and totals[program, 0] > 0:
                 continue
-            stream[0] = substream(tile_seed, first_program + program)
+            stream[0] = tile_seed + _FAR * np.uint64(first_program + program)
             first, last = step_starts[program], step_starts[program + 1]
             run_steps(steps, first, last, values, addresses, padded, registers, stream)
             own = pointer_to(offsets, program * n_outputs)

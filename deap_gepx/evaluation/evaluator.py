@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -138,6 +139,27 @@ class Evaluator:
         return tuple(np.repeat(signs, self._scorer.widths).tolist())
 
     @property
+    def pset(self) -> Any:
+        return self._pset
+
+    @property
+    def has_stochastic_set(self) -> bool:
+        return self._pset is not None and table_of(self._pset).is_stochastic
+
+    def description(self) -> dict[str, Any]:
+        """Return what decides the scores, with a digest in place of the data."""
+        scorer, data = self._scorer, self._scorer.data
+        digest = hashlib.sha256(repr((data.names, data.columns.shape)).encode())
+        for array in (data.columns, data.targets, data.weights):
+            digest.update(array.reshape(-1).view(np.uint8).data)
+        options = {
+            "repeats": scorer.repeats,
+            "steps": scorer.runner.steps,
+            "threshold": scorer.runner.threshold,
+        }
+        return {"data": digest.hexdigest()[:16], "rubrics": list(self.rubrics), **options}
+
+    @property
     def n_cases(self) -> int:
         return self._scorer.data.n_rows
 
@@ -158,7 +180,16 @@ class Evaluator:
 
         With labels for targets, an error is 1 for a miss and 0 for a hit.
         """
+        if isinstance(individuals, Rows):
+            return self._case_scorer().score(individuals, int)
         return self._scores(self._case_scorer(), list(individuals))
+
+    def score_rows(
+        self, rows: Rows, individual_at: Callable[[int], Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Score a population in arrays. Return the scores, and the sizes or NaN."""
+        sizes = np.full(len(rows.chosen), np.nan)
+        return self._scorer.score(rows, individual_at, sizes), sizes
 
     def _case_scorer(self) -> Scorer:
         if not self._scorer.data.n_targets:
@@ -225,13 +256,15 @@ def _with_weights(members: Sequence[Any], population: Population, index: int) ->
     return members[index]
 
 
-def evaluator_in(function: Any) -> Evaluator | None:
+def evaluator_in(function: Any, *, required: bool = False) -> Any:
     """Return the `Evaluator` that `function` is, bare or as `toolbox.register` wraps it."""
     # A decorator's wrapper copies attributes, so only a plain partial's `func` can be trusted.
     while type(function) is functools.partial and not function.args and not function.keywords:
         function = function.func
     is_plain = isinstance(function, Evaluator) and type(function).__call__ is Evaluator.__call__
-    return function if is_plain else None
+    if required and not isinstance(function, Evaluator):
+        raise TypeError(f"evaluator={function!r} must be a gx.Evaluator")
+    return function if is_plain or required else None
 
 
 def map(

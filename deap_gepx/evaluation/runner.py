@@ -1,5 +1,6 @@
 """Run a block of individuals on data, by whichever engine suits it."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,10 +52,21 @@ def _in_python(batch: Batch, columns: np.ndarray) -> np.ndarray:
     return results
 
 
+@functools.cache
+def _settle_allocator() -> None:
+    """Allocate and free one large array, without touching it.
+
+    Until a process has done so, glibc returns each generation's arrays to the system, and faulting
+    them in again takes a quarter of a run's time.
+    """
+    np.empty(24 << 20, np.uint8)
+
+
 class Runner:
     def __init__(self, data: Data, steps: int | None, n_threads: int, threshold: float) -> None:
         self.data, self.steps, self.n_threads = data, steps, n_threads
         self.threshold = threshold
+        _settle_allocator()
         self.dtype = data.columns.dtype
 
     def folding(self, reducers: Sequence[Reducer], stop_at_failure: bool) -> Folding:

@@ -22,6 +22,7 @@ from deap_gepx.evaluation.rubrics import (
     check_targets,
 )
 from deap_gepx.evaluation.runner import Block, Result, Runner, output_count
+from deap_gepx.genomes.layout import MACHINE
 from deap_gepx.genomes.machine_layout import MachineLayout
 from deap_gepx.genomes.population import Rows
 
@@ -98,20 +99,27 @@ class Scorer:
             size = min(size, _MAX_OUTPUT_BYTES // (8 * kept * self.data.n_rows * self.repeats))
         return max(size, 1)
 
-    def score(self, block: Block, individual_at: Callable[[int], Any]) -> np.ndarray:
-        """Return one row of scores per individual. Stale linear weights are fitted in place."""
+    def score(
+        self, block: Block, individual_at: Callable[[int], Any], sizes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return one row of scores per individual. Stale linear weights are fitted in place.
+
+        `sizes` receives the expressed sizes, if they come out of the work at no cost.
+        """
         count = block.n_programs if isinstance(block, Batch) else len(block.chosen)
         size = self._chunk_size(block) if count > 1 else 1
         scores = np.empty((count, sum(self.widths)))
         with np.errstate(all="ignore"):
             for first in range(0, count, size):
                 part = block if count <= size else block.part(first, first + size)
-                self._fill(scores[first : first + size], part, individual_at, first)
+                programs = self._fill(scores[first : first + size], part, individual_at, first)
+                if sizes is not None and programs is not None:
+                    sizes[first : first + size] = programs.sizes
         return scores
 
     def _fill(
         self, scores: np.ndarray, block: Block, individual_at: Callable[[int], Any], first: int
-    ) -> None:
+    ) -> Batch | None:
         runs: list[Result] = []
         failed = None
         if self._runs:
@@ -164,16 +172,18 @@ class Scorer:
                 valid, np.minimum(np.maximum(values, -WORST), WORST), rubric.worst
             )
             column += 1
+        return runs[0].programs if runs else None
 
     def _measure(
         self, name: str, block: Block, programs: Batch | None
     ) -> tuple[np.ndarray, Batch | None]:
-        if isinstance(block, Rows) and name == "size":
-            layout, population = block._layout, block.population
-            if isinstance(layout, MachineLayout) and not layout.in_order:
-                return layout.effective(population.sites, population.lengths, block.chosen).sum(
-                    1
-                ), programs
+        if (
+            isinstance(block, Rows)
+            and name == "size"
+            and block._layout.kind == MACHINE
+            and not block._layout.in_order
+        ):
+            return block.population.sizes(block.chosen), programs
         if programs is None and isinstance(block, Rows) and not self.data.n_targets:
             programs = block.population.express(block.chosen)
         elif programs is None:

@@ -105,6 +105,8 @@ def to_sympy(
     >>> gx.to_sympy(gx.PrefixChromosome.from_symbols("add mul x x sin mul 1.5 x", pset))
     x**2 + sin(1.5*x)
     """
+    from deap_gepx.primitives.sympy_cases import with_piecewise, without_piecewise
+
     program = program_of(individual, pset, steps=steps, rng=rng)
     refuse_huge(program, MAX_EXPANDED_SIZE)
     parts: list[Any] = []
@@ -113,7 +115,8 @@ def to_sympy(
         entry = program.table.entries[code]
         value = entry.value if entry.role == FIXED else value
         if entry.role == FUNCTION:
-            parts.append(_apply(program, code, index, [parts[k] for k in operands], digits))
+            part = _apply(program, code, index, [parts[k] for k in operands], digits)
+            parts.append(part if program.table.records[code].builtin else without_piecewise(part))
             if _depth(parts[-1], depths) > MAX_DEPTH:
                 raise ValueError(
                     f"this formula nests over {MAX_DEPTH} deep, too deep for sympy; use to_source"
@@ -122,5 +125,5 @@ def to_sympy(
             parts.append(sympy_number(float(value), digits))
         else:
             parts.append(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
-    outputs = tuple(parts[node] for node in program.batch.outputs[0])
+    outputs = tuple(with_piecewise(parts[node]) for node in program.batch.outputs[0])
     return outputs[0] if len(outputs) == 1 else outputs

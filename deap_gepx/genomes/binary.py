@@ -25,7 +25,6 @@ from deap_gepx.genomes.drawing import draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import BINARY, CODE, VALUE, one_of, unpack, whole_number
 from deap_gepx.genomes.population import Population
-from deap_gepx.genomes.prefix import REPAIRS
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
@@ -50,7 +49,7 @@ def codon_symbol(sites: np.ndarray, start: int, spec: Record) -> int:
 @inline
 def read_codons(
     sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
-    codes: np.ndarray, places: np.ndarray, work: np.ndarray,
+    codes: np.ndarray, places: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
     count, need, place = 0, 1, start
     while need and place < start + spec.gene_sites:
@@ -131,6 +130,11 @@ class BinaryLayout(ChromosomeLayout):
     reader = Reader(read_codons)
     draw = _draw
 
+    def __post_init__(self) -> None:
+        one_of("spare", self.spare, ("wrap", "drop"))
+        whole_number("extra", self.extra, 0)
+        super().__post_init__()
+
     @functools.cached_property
     def codon(self) -> int:
         return codon_bits(self.table)
@@ -177,9 +181,9 @@ class BinaryLayout(ChromosomeLayout):
 def binary_layout(
     table: SymbolTable, length: int, genes: int, linker: Linker, repair: str, spare: str, extra: int
 ) -> BinaryLayout:
-    repair, spare = one_of("repair", repair, REPAIRS), one_of("spare", spare, ("wrap", "drop"))
-    options: Any = (genes, length, repair, spare, whole_number("extra", extra, 0))
-    return BinaryLayout(*linked_table(table, linker, genes), *options).interned()
+    return BinaryLayout(
+        *linked_table(table, linker, genes), genes, length, repair, spare, extra
+    ).interned()
 
 
 def _checked_bits(bits: Any) -> np.ndarray:

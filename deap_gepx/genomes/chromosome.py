@@ -13,6 +13,7 @@ from deap_gepx.engine.prefix import lower_prefix, put_pair
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.layout import (
+    BINARY,
     CODE,
     KARVA,
     LINEAR,
@@ -21,6 +22,7 @@ from deap_gepx.genomes.layout import (
     VALUE,
     Layout,
     drawn_constants,
+    one_of,
     unpack,
     whole_number,
 )
@@ -31,10 +33,12 @@ from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number
 
 Linker = str | Callable[..., Any] | None
 
-# Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places, work)``
-# writes the coding region of the gene at row `start` in prefix order, with the row that each symbol
-# came from. It returns the number of symbols, and of operands that they still lack.
+# Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places)``
+# writes the coding region of the gene at row `start` in reading order, with the row that each symbol
+# came from. It returns the number of symbols, and of operands that they still lack. `LOWER`
+# turns them into nodes.
 READ: Any = None
+LOWER: Any = None
 
 
 def _decode(
@@ -42,8 +46,8 @@ def _decode(
     nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
 ) -> None:  # fmt: skip
     spec, symbols = unpack(packed)
-    scratch = np.zeros((5, spec.gene_sites + spec.genes), np.int32)
-    codes, places, stack, roots, work = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    scratch = np.zeros((4, spec.gene_sites + spec.genes + 2), np.int32)
+    codes, places, stack, roots = scratch[0], scratch[1], scratch[2], scratch[3]
     for program in range(len(chosen)):
         genome = sites[chosen[program]]
         own, own_values = nodes[starts[program] :], values[starts[program] :]
@@ -51,8 +55,8 @@ def _decode(
         at, wasteful, n_roots = 0, False, 0
         for gene in range(spec.genes):
             places[0] = start = spec.header + gene * spec.gene_sites
-            count, _ = READ(genome, start, spec, symbols, codes, places, work)
-            at, dead = lower_prefix(
+            count, _ = READ(genome, start, spec, symbols, codes, places)
+            at, dead = LOWER(
                 codes, places, count, constants, symbols, spec.pad != 0, spec.n_functions,
                 spec.literal, own, own_values, at, stack,
             )  # fmt: skip
@@ -74,42 +78,35 @@ def _decode(
 
 def _complete(sites: np.ndarray, chosen: np.ndarray, packed: bytes) -> np.ndarray:
     spec, symbols = unpack(packed)
-    scratch = np.zeros((3, spec.gene_sites), np.int32)
+    scratch = np.zeros((2, spec.gene_sites), np.int32)
     complete = np.ones(len(chosen), np.bool_)
     for i in range(len(chosen)):
         for gene in range(spec.genes):
             start = spec.header + gene * spec.gene_sites
-            _, need = READ(
-                sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1], scratch[2]
-            )
+            _, need = READ(sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1])
             complete[i] &= need == 0
     return complete
 
 
 def _coding(genome: np.ndarray, gene: int, packed: bytes) -> tuple[np.ndarray, int]:
     spec, symbols = unpack(packed)
-    scratch = np.zeros((3, spec.gene_sites), np.int32)
+    scratch = np.zeros((2, spec.gene_sites), np.int32)
     start = spec.header + gene * spec.gene_sites
-    count, need = READ(genome, start, spec, symbols, scratch[0], scratch[1], scratch[2])
+    count, need = READ(genome, start, spec, symbols, scratch[0], scratch[1])
     return scratch[1, :count] - start, need
 
 
 class Reader:
     """The kernels that follow from one way of reading a gene."""
 
-    def __init__(self, read: Callable[..., tuple[int, int]]) -> None:
-        self.decode = kernel(_decode, read.__name__, READ=read)
+    def __init__(self, read: Callable[..., tuple[int, int]], lower: Any = lower_prefix) -> None:
+        self.decode = kernel(_decode, read.__name__, READ=read, LOWER=lower)
         self.complete = kernel(_complete, read.__name__, READ=read)
         self.coding = kernel(_coding, read.__name__, READ=read)
 
 
 def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[SymbolTable, int]:
-    """Check that chromosomes can use `table`. Return it with the linker, and the linker's code."""
-    if table.typed:
-        raise ValueError("chromosomes and machines cannot use a typed primitive set")
-    if not table.n_functions or not table.n_terminals:
-        missing = "terminals" if table.n_functions else "functions"
-        raise ValueError(f"the primitive set has no {missing}")
+    """Return `table` with the linker in it, and the linker's code."""
     if linker == "linear":
         for name in ("add", "mul"):
             table, _ = table.including(function_entry(name))
@@ -120,10 +117,6 @@ def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[Symbol
     entry = function_entry(linker) if code is None else table.entries[code]
     if genes == 1:
         return table, UNLINKED
-    if entry.arity < 2 or (genes - 1) % (entry.arity - 1):
-        raise ValueError(
-            f"the linker {entry.name!r} takes {entry.arity} operands and cannot join {genes} genes"
-        )
     return table.including(entry) if code is None else (table, code)
 
 
@@ -138,8 +131,16 @@ class ChromosomeLayout(Layout):
     draw: ClassVar[Any]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         whole_number("genes", self.genes, 1)
         whole_number("length", self.length, 1)
+        one_of("repair", self.repair, ("pass", "pad"))
+        if self.linker >= 0:
+            name, _, arity, _ = self.table.entries[self.linker]
+            if arity < 2 or (self.genes - 1) % (arity - 1):
+                raise ValueError(
+                    f"the linker {name!r} takes {arity} operands and cannot join {self.genes} genes"
+                )
         if self.n_sites > MAX_SITES or self._max_nodes > MAX_NODES:
             raise ValueError(f"a chromosome of {self.n_sites} sites is over the limit, {MAX_SITES}")
 
@@ -187,6 +188,11 @@ class ChromosomeLayout(Layout):
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
         self.reader.decode(sites, chosen, self.packed, *batch[1:])
         return batch
+
+    def bounds(self, lengths: np.ndarray) -> list[int]:
+        if (lengths != self.header + self.n_sites).any():
+            raise ValueError(f"a chromosome must have {self.n_sites} sites")
+        return [2 if self.kind == BINARY else len(self.table.entries)]
 
     def finish_constants(self, sites: np.ndarray) -> None:
         body = sites[..., self.header :, :]
@@ -355,7 +361,7 @@ class Chromosome(Genome):
         )
 
     def coding_region(self, gene: int = 0) -> list[int]:
-        """Return the positions within a gene of the symbols that are read, in prefix order."""
+        """Return the positions within a gene of the symbols that are read."""
         layout = self._layout
         gene = whole_number("gene", gene, 0, layout.genes - 1)
         places, _ = layout.reader.coding(self._matrix.copy(), gene, layout.packed)

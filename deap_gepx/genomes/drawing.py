@@ -3,6 +3,7 @@
 import numpy as np
 
 from deap_gepx.genomes.layout import CODE, VALUE
+from deap_gepx.primitives.intrinsics import select
 from deap_gepx.primitives.jit import Pointer, Record, helper, inline
 from deap_gepx.primitives.randomness import below, uniform
 from deap_gepx.primitives.table import CONSTANT
@@ -14,16 +15,15 @@ CONSTANT_SHARE = 0.25
 @inline
 def draw_terminal(spec: Record, stream: Pointer) -> int:
     n_constants = spec.n_terminals - spec.n_inputs
-    if n_constants and (spec.n_inputs == 0 or uniform(stream) < CONSTANT_SHARE):
-        return spec.n_functions + spec.n_inputs + below(stream, n_constants)
-    return spec.n_functions + below(stream, spec.n_inputs)
+    constant = (n_constants > 0) & ((spec.n_inputs == 0) | (uniform(stream) < CONSTANT_SHARE))
+    index = below(stream, select(constant, n_constants, spec.n_inputs))
+    return spec.n_functions + select(constant, spec.n_inputs, 0) + index
 
 
 @inline
-def draw_symbol(spec: Record, stream: Pointer) -> int:
-    if uniform(stream) < spec.function_share:
-        return below(stream, spec.n_functions)
-    return draw_terminal(spec, stream)
+def draw_symbol(spec: Record, stream: Pointer, may_be_function: bool = True) -> int:
+    is_function = may_be_function & (uniform(stream) < spec.function_share)
+    return select(is_function, below(stream, spec.n_functions), draw_terminal(spec, stream))
 
 
 @inline

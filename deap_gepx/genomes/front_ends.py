@@ -37,7 +37,7 @@ def _expressed(individual: Any) -> Program:
     return program
 
 
-def _is_stock(kind: type) -> bool:
+def is_stock(kind: type) -> bool:
     """Tell whether a class is one of our genomes and still expresses itself as they do."""
     owner = next((base for base in kind.__mro__ if "express" in vars(base)), None)
     return (
@@ -68,7 +68,7 @@ def blocks(
 ) -> Iterator[tuple[Sequence[int], Population | Batch]]:
     """Group individuals that can run together. Yield their positions and their arrays."""
     kinds = set(map(type, individuals))
-    stock = {kind for kind in kinds if _is_stock(kind)}
+    stock = {kind for kind in kinds if is_stock(kind)}
     if stock == kinds:
         layout = individuals[0]._layout
         contents = [each._data for each in individuals if each._layout is layout]
@@ -128,7 +128,7 @@ def compile(expr: Any, pset: Any = None, *, steps: int | None = None, rng: Rng =
         tree = CompiledTree(expr, _need_pset(expr, pset))
         return tree if pset.arguments else tree()
     function: Compiled
-    if isinstance(expr, RegisterMachine) and _is_stock(type(expr)) and not expr._layout.n_weights:
+    if isinstance(expr, RegisterMachine) and is_stock(type(expr)) and not expr._layout.n_weights:
         function = CompiledMachine(expr, steps)
     else:
         function = Program(program_of(expr, pset, steps=steps).batch)

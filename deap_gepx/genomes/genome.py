@@ -50,7 +50,7 @@ class Genome:
 
     def _adopt(self, source: Any) -> bool:
         """Take the content of `source` if it has one."""
-        if isinstance(source, Content):
+        if type(source) is Content:
             self._layout, self._data = source
         elif isinstance(source, Genome):
             if source._layout.kind != self._kind:
@@ -99,16 +99,18 @@ class Genome:
 
     __hash__ = None  # type: ignore[assignment]
 
+    def _has_only_fitness(self: Any) -> bool:
+        # Reading __dict__ would create it, and the garbage collector's work would grow by half.
+        held = gc.get_referents(self)
+        return (len(held) == 4 and held[2] is self.fitness) or len(self.__dict__) == 1
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # DEAP's loops clone everyone each generation, so the usual case skips `copy.deepcopy`.
         clone: Any = _new(type(self))
         clone._layout, clone._data = self._layout, self._data
         fitness: Any = getattr(self, "fitness", None)
         kind = type(fitness)
-        # Reading __dict__ would create it, and the garbage collector's work would grow by half.
-        held = gc.get_referents(self)
-        alone = (len(held) == 4 and held[2] is fitness) or len(self.__dict__) == 1
-        if alone and _is_plain_fitness.get(kind):
+        if _is_plain_fitness.get(kind) and self._has_only_fitness():
             clone.fitness = copied = _new(kind)
             copied.wvalues = fitness.wvalues
             if not memo:  # or `copy.deepcopy` makes this list by way of an exception
@@ -142,8 +144,11 @@ class Genome:
 
     @property
     def size(self) -> int:
-        """The number of functions and leaves in the expressed code."""
-        return self._form().size
+        """The number of functions and leaves in the expressed code.
+
+        For a machine without a fixed order, it is the number of steps that can reach an output.
+        """
+        return int(self._population().sizes(_ONLY)[0])
 
     @property
     def height(self) -> int:

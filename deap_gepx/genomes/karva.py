@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from deap_gepx.engine.prefix import lower_breadth_first
 from deap_gepx.genomes.chromosome import (
     Chromosome,
     ChromosomeLayout,
@@ -18,10 +19,10 @@ from deap_gepx.genomes.chromosome import (
     linked_table,
     split_genes,
 )
-from deap_gepx.genomes.drawing import draw_symbol, draw_terminal, put_symbol
+from deap_gepx.genomes.drawing import draw_symbol, put_symbol
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import CODE, KARVA, unpack, whole_number
-from deap_gepx.primitives.intrinsics import stack_cell
+from deap_gepx.primitives.intrinsics import select, stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng, below
@@ -29,39 +30,20 @@ from deap_gepx.primitives.table import SymbolTable
 
 
 @inline
-def _symbol_at(sites: np.ndarray, start: int, i: int, spec: Record, symbols: np.ndarray) -> int:
-    code = int(sites[start + i, CODE])
-    # A foreign operator can leave a function in the tail, where it reads as the first terminal.
-    return spec.n_functions if (i >= spec.head) & (symbols[code].arity > 0) else code
-
-
-@inline
 def read_karva(
     sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
-    codes: np.ndarray, places: np.ndarray, work: np.ndarray,
+    codes: np.ndarray, places: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
-    # First each symbol's arity, then the size of its subtree, then its place in prefix order.
     count, i = 1, 0
     while i < count:
-        codes[i] = arity = symbols[_symbol_at(sites, start, i, spec, symbols)].arity
-        count += arity
+        code = int(sites[start + i, CODE])
+        # A foreign operator can leave a function in the tail, where it reads as the first terminal.
+        codes[i] = code = select(
+            (i >= spec.head) & (symbols[np.uint32(code)].arity > 0), spec.n_functions, code
+        )
+        places[i] = start + i
+        count += symbols[np.uint32(code)].arity
         i += 1
-    child = count
-    for i in range(count - 1, -1, -1):
-        child -= codes[i]
-        size = 1
-        for k in range(codes[i]):
-            size += work[child + k]
-        work[i] = size
-    work[0], child = 0, 1
-    for i in range(count):
-        at = work[i]
-        codes[at] = code = _symbol_at(sites, start, i, spec, symbols)
-        places[at] = start + i
-        at += 1
-        for _ in range(symbols[code].arity):
-            work[child], at = at, at + work[child]
-            child += 1
     return count, 0
 
 
@@ -73,19 +55,23 @@ def _draw(packed: bytes, content: bytearray, seed: int) -> None:
     for start in range(spec.header, len(sites), spec.gene_sites):
         put_symbol(sites, start, below(stream, spec.n_functions), symbols, stream)
         for i in range(1, spec.gene_sites):
-            code = draw_symbol(spec, stream) if i < spec.head else draw_terminal(spec, stream)
-            put_symbol(sites, start + i, code, symbols, stream)
+            put_symbol(sites, start + i, draw_symbol(spec, stream, i < spec.head), symbols, stream)
 
 
 def _largest_arity(table: SymbolTable) -> int:
-    return max(table.arities[: table.n_functions], default=1)
+    return max(1, *table.arities)
 
 
 @dataclasses.dataclass(frozen=True)
 class KarvaLayout(ChromosomeLayout):
     kind = KARVA
-    reader = Reader(read_karva)
+    reader = Reader(read_karva, lower_breadth_first)
     draw = _draw
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.length - 1) % _largest_arity(self.table):
+            raise ValueError(f"a Karva gene cannot have {self.length} symbols")
 
     @property
     def function_share(self) -> float:

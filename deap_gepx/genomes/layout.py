@@ -25,6 +25,7 @@ CODE, VALUE = 0, 1
 # `linker` is the code of a function or one of these.
 UNLINKED, LINEAR = -1, -2
 MAX_SITES = 200_000
+_WHOLE = (int, np.integer)
 
 # A layout as kernels see it.
 SPEC = np.dtype(
@@ -43,7 +44,7 @@ unpack = unpacker(SPEC, SYMBOL)
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int = MAX_SITES) -> int:
-    if not isinstance(value, int | np.integer) or not lowest <= value <= highest:
+    if not isinstance(value, _WHOLE) or not lowest <= value <= highest:
         raise ValueError(f"{name}={value!r} must be a whole number from {lowest} to {highest}")
     return int(value)
 
@@ -134,6 +135,46 @@ class Layout:
         """Draw from the set's ephemerals."""
         draws = list(self.table.ephemerals.values())
         return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
+
+    def check(self, sites: np.ndarray, lengths: np.ndarray) -> None:
+        """Refuse genomes from outside that kernels could not read safely."""
+        shaped = (
+            sites.ndim == 3 and sites.shape[2] == self.width and lengths.shape == sites.shape[:1]
+        )
+        typed = sites.dtype == np.float64 and lengths.dtype == np.int64 and sites.flags.c_contiguous
+        if not (
+            shaped and typed and self.header <= lengths.min() <= lengths.max() <= sites.shape[1]
+        ):
+            raise ValueError("the genomes have the wrong shape")
+        in_use = np.arange(sites.shape[1]) < lengths[:, None]
+        body, bounds = sites[:, self.header :][in_use[:, self.header :]], self.bounds(lengths)
+        codes = body[:, : len(bounds)]
+        valid = ((codes >= 0) & (codes < bounds) & (codes == np.floor(codes))).all()
+        if not (
+            valid and np.isfinite(sites[:, self.n_weights :][in_use[:, self.n_weights :]]).all()
+        ):
+            raise ValueError("a genome holds a symbol or a constant that cannot be")
+
+    def bounds(self, lengths: np.ndarray) -> list[int]:
+        """Return what each whole-number column of a site must be below."""
+        raise NotImplementedError
+
+    def __post_init__(self) -> None:
+        table = self.table
+        if table.typed:
+            raise ValueError("chromosomes and machines cannot use a typed primitive set")
+        if not table.n_functions or not table.n_terminals:
+            raise ValueError(
+                f"the primitive set has no {'terminals' if table.n_functions else 'functions'}"
+            )
+        if self.linker == LINEAR:
+            usable = {"add", "mul"} <= table.builtin_codes.keys()
+        else:
+            usable = self.linker == UNLINKED or (
+                type(self.linker) is int and self.linker in table.records
+            )
+        if not usable:
+            raise ValueError(f"the linker {self.linker!r} is not in the symbol table")
 
     def interned(self) -> Self:
         return _layouts.setdefault(self, self)

@@ -190,11 +190,6 @@ class RegisterMachine(Genome):
         population = self._population()
         return self._layout.effective(population.sites, population.lengths, _ONLY)[0].tolist()
 
-    @property
-    def size(self) -> int:
-        """The size of the `Program`, or without a fixed order the number of effective steps."""
-        return super().size if self._layout.in_order else sum(self.effective)
-
     def _machines(self, steps: int | None) -> Machines:
         population = self._population()
         return self._layout.machines(population.sites, population.lengths, _ONLY, steps)

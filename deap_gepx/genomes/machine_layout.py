@@ -15,11 +15,12 @@ from deap_gepx.engine.steps import (
     Machines,
     checked_runs,
     effective_steps,
+    finite_numbers,
     lower_machines,
 )
 from deap_gepx.genomes.chromosome import linked_table
 from deap_gepx.genomes.drawing import draw_value
-from deap_gepx.genomes.layout import MACHINE, VALUE, Layout, one_of, unpack, whole_number
+from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, one_of, unpack, whole_number
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
 from deap_gepx.primitives.randomness import below, uniform
@@ -71,6 +72,22 @@ class MachineLayout(Layout):
 
     kind = MACHINE
     is_fixed_length = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("order", self.order, ORDERS)
+        whole_number("cycles", self.cycles, 1)
+        whole_number("n_read_only", self.n_constants, 0)
+        start = finite_numbers("connectors", self.connectors)
+        Frame(self.table, 0, self.n_constants, start, self.input_mode, self.outputs)  # checks these
+        if self.linker >= 0 or (self.linker == LINEAR and not self.in_order):
+            raise ValueError(
+                'linker="linear" needs order="sequential": a new draw would undo the fit'
+            )
+
+    def bounds(self, lengths: np.ndarray) -> list[int]:
+        registers = [self.frame.n_registers] * self.table.max_arity
+        return [self.table.n_functions, len(self.connectors), *registers]
 
     @property
     def width(self) -> int:
@@ -146,15 +163,5 @@ def machine_layout(
 ) -> MachineLayout:
     if linker not in (None, "linear"):
         raise ValueError(f'a machine\'s linker must be None or "linear", not {linker!r}')
-    if linker and order != "sequential":
-        raise ValueError('linker="linear" needs order="sequential": a new draw would undo the fit')
-    Frame(table, 0, n_constants, connectors, input_mode, outputs)  # checks the registers
-    options = (
-        one_of("order", order, ORDERS),
-        whole_number("cycles", cycles, 1),
-        input_mode,
-        outputs,
-    )
-    return MachineLayout(
-        *linked_table(table, linker, 1), n_constants, connectors, *options
-    ).interned()
+    options = (n_constants, connectors, order, cycles, input_mode, outputs)
+    return MachineLayout(*linked_table(table, linker, 1), *options).interned()

@@ -7,7 +7,33 @@ import numpy as np
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.linear import link_linear
-from deap_gepx.genomes.layout import VALUE, Layout
+from deap_gepx.genomes.layout import MACHINE, VALUE, Layout
+from deap_gepx.primitives.intrinsics import pointer_to, prefetch
+from deap_gepx.primitives.jit import kernel
+from deap_gepx.primitives.randomness import GOLDEN, scramble
+
+
+@kernel
+def _digests(sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    digests = np.zeros(len(chosen), np.uint64)
+    for i in range(len(chosen)):
+        words = sites[chosen[i], : lengths[chosen[i]]].reshape(-1).view(np.uint64)
+        for k in range(len(words)):
+            digests[i] += scramble(scramble(words[k]) + GOLDEN * np.uint64(k + 1))
+    return digests
+
+
+@kernel
+def gather(source: np.ndarray, chosen: np.ndarray, target: np.ndarray) -> None:
+    """Copy the `chosen` genomes. Fetching ahead hides the wait for memory in a large population."""
+    size = source.shape[1] * source.shape[2]
+    for i in range(len(chosen)):
+        ahead = pointer_to(source, chosen[min(i + 6, len(chosen) - 1)] * size)
+        for k in range(0, size, 8):
+            prefetch(pointer_to(ahead, k))
+        old, new = pointer_to(source, chosen[i] * size), pointer_to(target, i * size)
+        for k in range(size):
+            new[k] = old[k]
 
 
 class Population:
@@ -35,6 +61,48 @@ class Population:
 
     def content(self, index: int) -> bytes:
         return self.sites[index, : self.lengths[index]].tobytes()
+
+    def contents(self, chosen: np.ndarray) -> list[bytes]:
+        memory, row = memoryview(self.sites.reshape(-1).view(np.uint8)), 8 * self.layout.width
+        starts = chosen * (self.sites.shape[1] * row)
+        ends = starts + self.lengths[chosen] * row
+        return [bytes(memory[start:end]) for start, end in zip(starts.tolist(), ends.tolist())]
+
+    def take(self, chosen: np.ndarray) -> "Population":
+        """Return copies of some genomes, with no more room than the longest needs."""
+        lengths = self.lengths[chosen]
+        if self.layout.is_fixed_length:
+            return Population(self.layout, self.sites.take(chosen, axis=0), lengths)
+        sites = self.sites[chosen, : lengths.max(initial=self.layout.header)]
+        return Population(self.layout, np.ascontiguousarray(sites), lengths)
+
+    def put(self, chosen: np.ndarray, other: "Population") -> None:
+        self.reserve(other.sites.shape[1])
+        self.sites[chosen, : other.sites.shape[1]] = other.sites
+        self.lengths[chosen] = other.lengths
+
+    def joined(self, other: "Population") -> "Population":
+        self.reserve(other.sites.shape[1])
+        other.reserve(self.sites.shape[1])
+        sites, lengths = (
+            np.concatenate([self.sites, other.sites]),
+            np.append(self.lengths, other.lengths),
+        )
+        return Population(self.layout, sites, lengths)
+
+    def distinct(self, chosen: np.ndarray) -> np.ndarray:
+        """Return `chosen` without those whose content an earlier one has."""
+        if len(chosen) < 2:
+            return chosen
+        _, firsts = np.unique(_digests(self.sites, self.lengths, chosen), return_index=True)
+        return chosen[np.sort(firsts)]
+
+    def sizes(self, chosen: np.ndarray) -> np.ndarray:
+        """Return each genome's `size`."""
+        layout: Any = self.layout
+        if layout.kind == MACHINE and not layout.in_order:
+            return layout.effective(self.sites, self.lengths, chosen).sum(axis=1)
+        return self.express(chosen).sizes
 
     def reserve(self, n_rows: int) -> None:
         """Make room for genomes of `n_rows`."""

@@ -21,20 +21,18 @@ from deap_gepx.genomes.chromosome import (
 )
 from deap_gepx.genomes.drawing import draw_gene
 from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.layout import CODE, PREFIX, one_of, unpack
+from deap_gepx.genomes.layout import CODE, PREFIX, unpack
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import SymbolTable
 
-REPAIRS = ("pass", "pad")
-
 
 @inline
 def read_prefix(
     sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
-    codes: np.ndarray, places: np.ndarray, work: np.ndarray,
+    codes: np.ndarray, places: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
     count, need = 0, 1
     while need and count < spec.gene_sites:
@@ -65,7 +63,6 @@ class PrefixLayout(ChromosomeLayout):
 def prefix_layout(
     table: SymbolTable, length: int, genes: int, linker: Linker, repair: str
 ) -> PrefixLayout:
-    repair = one_of("repair", repair, REPAIRS)
     return PrefixLayout(*linked_table(table, linker, genes), genes, length, repair).interned()
 
 

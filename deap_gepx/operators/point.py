@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from deap_gepx.engine.steps import ARGS, FUNCTION_CODE, TARGET
-from deap_gepx.genomes.drawing import draw_symbol, draw_terminal, draw_value, put_symbol
+from deap_gepx.genomes.drawing import draw_symbol, draw_value, put_symbol
 from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
 from deap_gepx.genomes.machine_layout import draw_constant, draw_register
 from deap_gepx.operators.sequence import require_sequence
 from deap_gepx.operators.variation import OURS, Mutation, probability, takes_arrays
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Pointer, Record, helper, kernel
-from deap_gepx.primitives.randomness import Rng, below, gap, gaussian, seed_from
+from deap_gepx.primitives.randomness import Rng, below, gap, gap_scale, gaussian, seed_from
 from deap_gepx.primitives.table import CONSTANT
 
 
@@ -44,9 +44,8 @@ def _point(
         elif spec.kind == MACHINE:
             redraw_field(genome[row], spec, symbols, stream)
         else:
-            in_head = (row - spec.header) % spec.gene_sites < spec.head
-            code = draw_symbol(spec, stream) if in_head else draw_terminal(spec, stream)
-            put_symbol(genome, row, code, symbols, stream)
+            in_head = np.uint32(row - spec.header) % np.uint32(spec.gene_sites) < spec.head
+            put_symbol(genome, row, draw_symbol(spec, stream, in_head), symbols, stream)
         row += 1 + gap(stream, options[0])
     return length
 
@@ -55,13 +54,13 @@ _POINT = Mutation("mutPoint", _point)
 
 
 @kernel
-def _positions(length: int, indpb: float, seed: int) -> np.ndarray:
+def draw_positions(length: int, scale: float, seed: int) -> np.ndarray:
     positions, count = np.empty(length, np.int64), 0
     stream = stack_cell(np.uint64(seed))
-    position = gap(stream, indpb)
+    position = gap(stream, scale)
     while position < length:
         positions[count], count = position, count + 1
-        position += 1 + gap(stream, indpb)
+        position += 1 + gap(stream, scale)
     return positions[:count]
 
 
@@ -77,11 +76,11 @@ def mutPoint(individual: Any, *, indpb: float, rng: Rng = None) -> tuple[Any]:
     >>> gx.mutPoint([0, 1, 1], indpb=1)
     ([1, 0, 0],)
     """
-    indpb = probability("indpb", indpb)
+    scale = gap_scale(probability("indpb", indpb))
     if isinstance(individual, OURS):
-        return _POINT(individual, (indpb,), rng)
+        return _POINT(individual, (scale,), rng)
     require_sequence("mutPoint", individual)
-    positions = _positions(len(individual), indpb, seed_from(rng)).tolist()
+    positions = draw_positions(len(individual), scale, seed_from(rng)).tolist()
     bits = [individual[position] for position in positions]
     for bit in bits:
         if bit not in (0, 1):
@@ -96,13 +95,13 @@ def _perturb(
     genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
     options: tuple[float, float], stream: Pointer,
 ) -> int:  # fmt: skip
-    indpb, sigma = options
+    scale, sigma = options
     row, end = spec.header, spec.header + spec.genes * spec.gene_sites
     if spec.kind == MACHINE:
         row, end = spec.n_weights, spec.header
     elif spec.kind == BINARY and symbols[spec.literal - 1].role != CONSTANT:
         return length
-    row += spec.codon * gap(stream, indpb)
+    row += spec.codon * gap(stream, scale)
     while row < end:
         symbolic = spec.kind != MACHINE and spec.kind != BINARY
         code = int(genome[row, CODE])
@@ -117,7 +116,7 @@ def _perturb(
                 value = draw_value(symbols[code], stream)
             for bit in range(spec.codon):
                 genome[row + bit, VALUE] = value
-        row += spec.codon * (1 + gap(stream, indpb))
+        row += spec.codon * (1 + gap(stream, scale))
     return length
 
 
@@ -144,5 +143,5 @@ def mutConstants(
     """
     if sigma is not None and not 0 <= sigma < math.inf:
         raise ValueError(f"sigma={sigma!r} must be a standard deviation or None")
-    options = (probability("indpb", indpb), -1.0 if sigma is None else float(sigma))
+    options = (gap_scale(probability("indpb", indpb)), -1.0 if sigma is None else float(sigma))
     return _PERTURB(individual, options, rng)

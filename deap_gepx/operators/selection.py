@@ -24,8 +24,11 @@ class Scored:
         return len(self.wvalues)
 
 
-def weighted_values(individuals: Any) -> np.ndarray:
-    """Return the matrix of weighted fitness values, in which larger is better."""
+def weighted_values(individuals: Any, *, by_case: bool = False) -> np.ndarray:
+    """Return the matrix of weighted fitness values, in which larger is better.
+
+    A NaN makes the whole fitness the worst, or with `by_case` only its own value.
+    """
     if isinstance(individuals, Scored):
         return individuals.wvalues
     rows = [individual.fitness.wvalues for individual in individuals]
@@ -37,7 +40,7 @@ def weighted_values(individuals: Any) -> np.ndarray:
         )
     values = values.reshape(len(rows), width)
     if np.isnan(values).any():
-        values[np.isnan(values).any(axis=1)] = -np.inf
+        values[np.isnan(values) if by_case else np.isnan(values).any(axis=1)] = -np.inf
     return values
 
 

@@ -30,11 +30,11 @@ _KIND_NAMES = ("PrefixChromosome", "BinaryChromosome", "KarvaChromosome", "Regis
 BODY: Any = None
 
 # The operators that also take a population in arrays.
-_ours: set[Any] = set()
+_ours: set[int] = set()
 
 
 def takes_arrays(function: Function) -> Function:
-    _ours.add(function)
+    _ours.add(id(function))
     return function
 
 
@@ -44,7 +44,7 @@ def is_ours(function: Any) -> bool:
         function = function.func
     if type(function) is Wrapper:
         return is_ours(function.operator)
-    return any(function is known for known in _ours)
+    return id(function) in _ours
 
 
 class Wrapper:

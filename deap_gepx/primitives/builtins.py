@@ -65,10 +65,9 @@ def _abs(a: Any) -> Any:
 
 
 def _cases(condition: Any, then: Any, otherwise: Any) -> Any:
-    if condition in (sp.true, sp.false):
-        return sp.S(then if condition else otherwise)
-    # Evaluating would merge nested conditions, at a cost exponential in their depth.
-    return sp.Piecewise((then, condition), (otherwise, True), evaluate=False)
+    from deap_gepx.primitives.sympy_cases import Cases
+
+    return Cases(then, condition, otherwise, sp.true)
 
 
 def _is_zero(a: Any) -> Any:

@@ -196,3 +196,17 @@ def unpacker(head: np.dtype, item: np.dtype) -> Any:
         return result(packed), emit
 
     return unpack
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start loading the cache line at `pointer`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep, data
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch")
+        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), *flags])
+        return context.get_dummy_value()
+
+    return types.void(pointer), emit

@@ -152,10 +152,11 @@ _tables: weakref.WeakKeyDictionary[Any, tuple[Any, SymbolTable]] = weakref.WeakK
 
 def table_of(pset: Any) -> SymbolTable:
     """Return the symbol table of a DEAP primitive set as it stands now."""
-    if isinstance(pset, SymbolTable):
-        return pset
     if not isinstance(pset, gp.PrimitiveSetTyped):
+        if isinstance(pset, SymbolTable):
+            return pset
         raise TypeError(f"pset must be a primitive set, not {pset!r}")
+    # The set's symbols are kept alive by the snapshot, so their ids cannot be reused.
     state = (pset.prims_count, pset.terms_count, *pset.arguments, *map(id, pset.context.values()))
     known = _tables.get(pset)
     if known is None or known[0] != state:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from deap_gepx.primitives import vector_math
 from deap_gepx.primitives.jit import Pointer, inline
 
 Rng = random.Random | np.random.Generator | int | None
@@ -92,9 +93,12 @@ def gaussian(stream: Pointer) -> float:
     return radius * math.cos(2.0 * math.pi * uniform(stream))
 
 
+def gap_scale(probability: float) -> float:
+    """Return what `gap` needs to know of a probability of success."""
+    return 0.0 if probability == 1 else 1.0 / math.log1p(-max(probability, 1e-300))
+
+
 @inline
-def gap(stream: Pointer, probability: float) -> int:
+def gap(stream: Pointer, scale: float) -> int:
     """Draw the number of failures before a success, so that rare events cost only themselves."""
-    if probability <= 0.0:
-        return 1 << 40
-    return int(min(math.log(1.0 - uniform(stream)) / math.log1p(-probability), 2.0**40))
+    return int(min(vector_math.log(to_unit(next_bits(stream) | np.uint64(2048))) * scale, 2.0**40))

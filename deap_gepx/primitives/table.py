@@ -97,6 +97,15 @@ def _describe(value: Any) -> Any:
     return getattr(value, "__name__", type(value).__name__)
 
 
+def code_digest(value: Any) -> str:
+    """Return a digest of a user's function, or "" for anything else."""
+    if not isinstance(value, types.FunctionType) or not Captured(value).functions:
+        return ""
+    if value.__module__.startswith("deap."):
+        return ""
+    return hashlib.sha256(repr(_describe(value)).encode()).hexdigest()[:16]
+
+
 def _holds_number(cell: types.CellType) -> bool:
     return cell != types.CellType() and is_number(cell.cell_contents)
 
@@ -211,9 +220,10 @@ class SymbolTable:
     def function_code(self, function: Any) -> int | None:
         """Return the code of a function of this table, given its name or itself."""
         if isinstance(function, str):
-            code = self.codes.get(function)
-            return code if code in self.records else None
-        return next((code for code in self.records if self.entries[code].value is function), None)
+            code = self.codes.get(function, -1)
+        else:
+            code = next((code for code in self.records if self.entries[code].value is function), -1)
+        return code if 0 <= code < self.n_functions else None
 
     def including(self, entry: Entry) -> tuple["SymbolTable", int]:
         """Return a table that has a function, though never to be drawn, and its code there."""

@@ -1,0 +1,1 @@
+"""Our loops, and what they share: run control, checkpoints and islands."""

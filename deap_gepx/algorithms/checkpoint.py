@@ -1,0 +1,208 @@
+"""Checkpoints: a zip of arrays and one JSON document. docs/formats.md gives the format."""
+
+import functools
+import io
+import json
+import math
+import os
+import random
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from deap import tools
+
+from deap_gepx.algorithms.loop import Loop, State
+from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool
+from deap_gepx.evaluation.evaluator import Evaluator
+from deap_gepx.export.saved import Reader, Writer, reading, sealed, unsealed
+from deap_gepx.export.saved_tables import Refusal, describe_layout, describe_table
+from deap_gepx.export.values import decode, encode, replacing
+from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.population import Population
+from deap_gepx.operators.variation import Wrapper
+from deap_gepx.primitives.table import code_digest
+
+_FORMAT = "deap_gepx checkpoint"
+_ARRAYS = ("sites", "lengths", "wvalues", "sizes")
+
+
+class Snapshot(NamedTuple):
+    """A run between two generations."""
+
+    state: State
+    generation: int = -1
+    n_evals: int = 0
+    best: float = -math.inf  # the best weighted first objective so far
+    improved_at: int = 0
+    generators: Any = None
+
+
+class _Describer:
+    """Describes toolbox entries by what decides their behaviour."""
+
+    def __init__(self) -> None:
+        self.code: list[str] = []
+        self.pset: Any = None
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, functools.partial):
+            options = {name: self(each) for name, each in sorted(value.keywords.items())}
+            return [self(value.func), *map(self, value.args), options]
+        if isinstance(value, Wrapper):
+            return [value.around.__name__, self(value.operator)]
+        if isinstance(value, Evaluator):
+            self.pset = self.pset or value.pset
+            return value.description()
+        if hasattr(value, "mapping") and hasattr(value, "arguments"):
+            self.pset = self.pset or value
+            return list(value.mapping)
+        try:
+            return encode(value)
+        except TypeError:
+            self.code.append(code_digest(value))
+            return getattr(value, "__name__", type(value).__name__)
+
+
+def _describe_log(logbook: tools.Logbook) -> dict[str, Any]:
+    chapters = {name: _describe_log(chapter) for name, chapter in logbook.chapters.items()}
+    return {"records": encode(list(logbook)), "chapters": chapters}
+
+
+def _fill_log(logbook: tools.Logbook, described: dict[str, Any]) -> None:
+    logbook.extend(decode(described["records"]))
+    for name, chapter in described["chapters"].items():
+        _fill_log(logbook.chapters[name], chapter)
+
+
+class Checkpoint:
+    def __init__(
+        self, path: str | os.PathLike[str], loop: Loop, pools: list[Pool], stats: Any, hall: Any
+    ) -> None:
+        self._path, self._written = Path(path), -1
+        if not self._path.parent.is_dir():
+            raise FileNotFoundError(
+                f"checkpoint={str(path)!r}: there is no folder {self._path.parent}"
+            )
+        (self._model,) = pools[0].individuals(np.zeros(1, np.int64))
+        self._clone = loop.toolbox.clone
+        describe = _Describer()
+        layout = self._model._layout if isinstance(self._model, Genome) else None
+        self._configuration = {
+            "loop": type(loop).__name__,
+            "population size": [len(pool) for pool in pools],
+            "fitness weights": encode(list(map(float, pools[0].weights))),
+            "genome": layout and describe_layout(layout),
+            "primitive set": layout and describe_table(loop.base_table(layout.table)),
+            "stats": stats and list(stats.fields),
+            "hall of fame": None
+            if hall is None
+            else [type(hall).__name__, getattr(hall, "maxsize", None)],
+            **{name: describe(value) for name, value in loop.settings().items()},
+            **{
+                f"toolbox.{alias}": describe(getattr(loop.toolbox, alias)) for alias in loop.aliases
+            },
+        }
+        self._table = layout and layout.table
+        meanings = (
+            [entry.value for entry in loop.base_table(layout.table).entries] if layout else []
+        )
+        # Bytecode is comparable only within one version of Python.
+        self._code = {
+            sys.implementation.cache_tag: describe.code + list(map(code_digest, meanings))
+        }
+        for function in vars(loop.toolbox).values():  # trees need their set, wherever it is
+            if describe.pset is None and isinstance(function, functools.partial):
+                describe(function)
+        self._pset = describe.pset
+
+    def write(self, now: Snapshot, logbook: tools.Logbook, hall: Any) -> None:
+        if now.generation == self._written:
+            return
+        writer, arrays, pools = Writer(), {}, {}
+        for name, pool in now.state.pools.items():
+            if isinstance(pool, ListPool):
+                pools[name] = {"items": list(map(writer.item, pool.members))}
+                continue
+            extras = None if pool.extras is None else encode(pool.extras.tolist())
+            pools[name] = {"layout": writer.layout(pool.population.layout), "extras": extras}
+            own = (pool.population.sites, pool.population.lengths, pool.wvalues, pool.known_sizes)
+            arrays.update({f"{name}.{part}": array for part, array in zip(_ARRAYS, own)})
+        content = {
+            "configuration": self._configuration,
+            "code": self._code,
+            "progress": encode(list(now[1:])),
+            "pools": pools,
+            "log": _describe_log(logbook),
+            "hall": list(map(writer.item, hall or ())),
+            **writer.shared(),
+        }
+        if self._written < 0 and isinstance(pool, ListPool):  # fail now, not when resuming
+            self._reader(content).item(pools[name]["items"][0])  # type: ignore[index]
+        document = np.frombuffer(sealed(content, _FORMAT), np.uint8)
+        with replacing(self._path) as file:
+            np.savez(file, document=document, **arrays)  # type: ignore[arg-type]
+        self._written = now.generation
+
+    def _reader(self, content: dict[str, Any]) -> Reader:
+        return Reader(content, type(self._model), self._pset, self._table)
+
+    def _check_configuration(self, content: dict[str, Any]) -> None:
+        saved = content["configuration"]
+        for name, value in json.loads(json.dumps(self._configuration)).items():
+            if saved.get(name) != value:
+                raise Refusal(
+                    f"it is from a run with another {name}: {saved.get(name)!s:.200}, and not "
+                    f"{value!s:.200}. Delete it or give another path to start afresh"
+                )
+        if any(content["code"].get(tag, code) != code for tag, code in self._code.items()):
+            raise Refusal("it is from a run with other code in the toolbox or the primitive set")
+
+    def _read_pool(
+        self, name: str, described: dict[str, Any], reader: Reader, archive: Any
+    ) -> Pool:
+        if "items" in described:
+            return ListPool(list(map(reader.item, described["items"])), self._clone)
+        sites, lengths, wvalues, sizes = (archive[f"{name}.{part}"] for part in _ARRAYS)
+        layout = reader.layouts[described["layout"]]
+        layout.check(sites, lengths)
+        if (
+            wvalues.shape != (len(sites), len(self._model.fitness.weights))
+            or sizes.shape != lengths.shape
+        ):
+            raise ValueError("its arrays are of unequal lengths")
+        extras = described["extras"] and np.array(decode(described["extras"]), object)
+        return ArrayPool(self._model, Population(layout, sites, lengths), wvalues, sizes, extras)
+
+    def read(self, logbook: tools.Logbook, hall: Any) -> Snapshot | None:
+        """Restore the log, the hall and the random generators, if there is a file to resume."""
+        if not self._path.exists():
+            return None
+        file, restored_log = io.BytesIO(self._path.read_bytes()), tools.Logbook()
+        with reading(self._path):
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is not a whole zip file")
+            file.seek(0)
+            archive = np.load(file, allow_pickle=False)
+            content = unsealed(archive["document"].tobytes(), _FORMAT)
+            self._check_configuration(content)
+            reader = self._reader(content)
+            pools = {
+                name: self._read_pool(name, each, reader, archive)
+                for name, each in content["pools"].items()
+            }
+            now = Snapshot(State(pools), *decode(content["progress"]))
+            famous = list(map(reader.item, content["hall"]))
+            _fill_log(restored_log, content["log"])
+        logbook.extend(restored_log)
+        logbook.chapters = restored_log.chapters
+        if hall is not None:
+            hall.clear()
+            for individual in reversed(famous):  # `insert` puts a newcomer before its equals
+                hall.insert(individual)
+        random.setstate(now.generators[0])
+        np.random.set_state(now.generators[1])
+        self._written = now.generation
+        return now

@@ -1,0 +1,105 @@
+"""The generational loop of gene expression programming."""
+
+from typing import Any
+
+from deap_gepx.algorithms.control import Run
+from deap_gepx.algorithms.loop import (
+    DEFAULT_CROSSOVERS,
+    DEFAULT_MUTATIONS,
+    Loop,
+    Rates,
+    Spend,
+    State,
+)
+from deap_gepx.algorithms.pools import Pool
+from deap_gepx.genomes.layout import whole_number
+
+
+class GepLoop(Loop):
+    def __init__(
+        self,
+        toolbox: Any,
+        mutations: Rates = DEFAULT_MUTATIONS,
+        crossovers: Rates = DEFAULT_CROSSOVERS,
+        elites: int = 1,
+    ) -> None:
+        super().__init__(toolbox, mutations, crossovers)
+        self.elites = elites
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "elites": self.elites}
+
+    def start(self, pools: list[Pool], spend: Spend) -> State:
+        whole_number("elites", self.elites, 0, len(pools[0]) - 1)
+        return super().start(pools, spend)
+
+    def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
+        pool = state.pools["population"]
+        parents = pool.select(self.toolbox.select, len(pool) - self.elites, pool.best(self.elites))
+        return State({"population": self.offspring(*parents, self.elites, spend)})
+
+
+def run_in_place(loop: Loop, population: list[Any], ngen: int | None, control: Any) -> Any:
+    """Run a loop of one population, and leave the last generation in that list, as DEAP does."""
+    run = Run(**control)
+    state = run.drive(loop, [population], ngen)
+    if state is not None:
+        population[:] = state.pools["population"].individuals()
+    return state, run.logbook
+
+
+def eaGEP(
+    population: list[Any],
+    toolbox: Any,
+    ngen: int | None,
+    *,
+    mutations: Rates = DEFAULT_MUTATIONS,
+    crossovers: Rates = DEFAULT_CROSSOVERS,
+    elites: int = 1,
+    **control: Any,
+) -> tuple[list[Any], Any]:
+    """Evolve with stacked operators and elitism (Ferreira, 2001).
+
+    Each generation keeps the `elites` best and selects the rest with ``toolbox.select``. Those then
+    pass through every mutation and every crossover in turn, so one may undergo several.
+
+    Any toolbox works. While its operators and evaluator are ours, the population stays in arrays;
+    a step that is the user's gets individuals. Stochastic individuals are scored again each
+    generation. Ctrl-C ends the run and returns its last complete generation.
+
+    Parameters
+    ----------
+    population : list
+        It is updated in place.
+    ngen : int or None
+        The number of generations, or None to leave the end to `control`.
+    mutations, crossovers : dict
+        Toolbox aliases, each with the probability that an individual, or a pair, undergoes it.
+    **control
+        ``stats``, ``halloffame``, ``verbose``, ``progress``, ``max_time``, ``max_evals``,
+        ``target``, ``patience``, ``callback`` and ``checkpoint``. See `Run`.
+
+    Returns
+    -------
+    population : list
+    logbook : deap.tools.Logbook
+        Its ``stop_reason`` names what ended the run.
+
+    Examples
+    --------
+    >>> from deap import base, creator
+    >>> creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
+    >>> creator.create("Individual", gx.KarvaChromosome, fitness=creator.FitnessMin)
+    >>> x, pset = np.arange(1, 9), gx.PrimitiveSet(["x"], ["add", "sub", "mul"])
+    >>> toolbox = base.Toolbox()
+    >>> toolbox.register("evaluate", gx.Evaluator(x, x**3 + x))
+    >>> toolbox.register("select", gx.selTournament)
+    >>> toolbox.register("mutate", gx.mutPoint, indpb=0.1)
+    >>> toolbox.register("mate", gx.cxNPoint)
+    >>> population = [creator.Individual.random(pset, head=5) for _ in range(200)]
+    >>> population, logbook = gx.eaGEP(population, toolbox, 100, target=0)
+    >>> logbook.stop_reason, logbook[-1]["best"]
+    ('target', 0.0)
+    """
+    loop = GepLoop(toolbox, mutations, crossovers, elites)
+    return population, run_in_place(loop, population, ngen, control)[1]

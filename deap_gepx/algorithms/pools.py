@@ -1,0 +1,350 @@
+"""A population as the loops hold it: in arrays where that is possible, or else as individuals.
+
+A loop never changes a pool that it has reported. It takes offspring from it, which are copies.
+"""
+
+import builtins
+import copy
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from deap import base
+
+from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in
+from deap_gepx.evaluation.evaluator import map as batch_map
+from deap_gepx.genomes.front_ends import is_stock
+from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.population import Population, Rows, gather
+from deap_gepx.operators.pareto import best_first
+from deap_gepx.operators.selection import Scored, weighted_values
+from deap_gepx.operators.variation import is_ours
+
+Operator = Callable[..., Any]
+_CHUNK = 1024
+
+
+def _bare(function: Any) -> Any:
+    while type(function) is functools.partial and not function.args and not function.keywords:
+        function = function.func
+    return function
+
+
+def batch_evaluator(toolbox: Any) -> Evaluator | None:
+    """Return the toolbox's Evaluator, unless the user wants a map of their own to call it."""
+    is_plain_map = _bare(toolbox.map) in (builtins.map, batch_map)
+    return evaluator_in(toolbox.evaluate) if is_plain_map else None
+
+
+def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
+    children = operator(*parents)
+    if (
+        not isinstance(children, tuple | list)
+        or len(children) != len(parents)
+        or hasattr(children, "fitness")
+    ):
+        name = getattr(operator, "__name__", operator)
+        raise TypeError(
+            f"{name} must return a tuple of {len(parents)} individuals, not {children!r}"
+        )
+    return children
+
+
+class ListPool:
+    """Any individuals, one Python object each."""
+
+    def __init__(self, members: list[Any], clone: Operator) -> None:
+        self.members, self.clone = members, clone
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def weights(self) -> Sequence[float]:
+        return self.members[0].fitness.weights
+
+    @property
+    def wvalues(self) -> np.ndarray:
+        return weighted_values(self.members)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([_size(each) for each in self.members])
+
+    def individuals(self, positions: np.ndarray | None = None) -> list[Any]:
+        return list(self.members) if positions is None else [self.members[p] for p in positions]
+
+    def best(self, count: int) -> np.ndarray:
+        """Return the positions of the best, by the fitness's own comparison."""
+        usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf).tolist() or range(len(self))
+        ranked = sorted(usable, key=lambda position: self.members[position].fitness, reverse=True)
+        return np.resize(np.array(ranked, np.int64), count)
+
+    def take(self, positions: np.ndarray) -> "ListPool":
+        return ListPool(list(map(self.clone, self.individuals(positions))), self.clone)
+
+    def select(
+        self, operator: Operator, count: int, first: np.ndarray
+    ) -> tuple["Pool", np.ndarray]:
+        """Select `count`, to follow those at `first`. Return a pool and where in it they all are."""
+        chosen = [*self.individuals(first), *operator(self.members, count)]
+        return ListPool(chosen, self.clone), np.arange(len(chosen))
+
+    def joined(self, other: "Pool") -> "ListPool":
+        return ListPool(self.members + other.individuals(), self.clone)
+
+    def vary(self, operator: Operator, *groups: np.ndarray) -> "ListPool":
+        """Apply a mutation to one group of positions, or a crossover to two."""
+        for positions in zip(*(group.tolist() for group in groups)):
+            for position, child in zip(
+                positions, _children(operator, [self.members[p] for p in positions])
+            ):
+                del child.fitness.values
+                self.members[position] = child
+        return self
+
+    def unscored(self, toolbox: Any) -> np.ndarray:
+        """Return who needs a score, which is everyone whose score is a matter of chance."""
+        evaluator = evaluator_in(toolbox.evaluate)
+        stale = [not each.fitness.valid or _is_stochastic(each, evaluator) for each in self.members]
+        return np.flatnonzero(stale)
+
+    def score(self, toolbox: Any, positions: np.ndarray) -> "ListPool":
+        _score(self.individuals(positions), toolbox)
+        return self
+
+
+def _size(individual: Any) -> int:
+    if isinstance(individual, Genome):
+        return individual.size
+    if hasattr(individual, "express"):
+        return individual.express().size
+    return len(individual) if hasattr(individual, "__len__") else 0
+
+
+def _is_stochastic(individual: Any, evaluator: Evaluator | None) -> bool:
+    if isinstance(individual, Genome):
+        return individual._layout.is_stochastic
+    if hasattr(individual, "express"):
+        return individual.express().table.is_stochastic
+    return evaluator is not None and evaluator.has_stochastic_set
+
+
+def _score(individuals: list[Any], toolbox: Any) -> None:
+    mapper = batch_map if batch_evaluator(toolbox) else toolbox.map
+    evaluator = evaluator_in(toolbox.evaluate)
+    for individual, values in zip(individuals, mapper(toolbox.evaluate, individuals), strict=True):
+        individual.fitness.values = values
+    if evaluator is not None and mapper is not batch_map:
+        # Weights that were fitted in another process have not come back.
+        for individual in individuals:
+            if isinstance(individual, Genome) and individual.weights is None:
+                evaluator.fit(individual)
+
+
+class ArrayPool:
+    """Genomes of one class and layout. Individuals are made only for a step that needs them."""
+
+    def __init__(
+        self,
+        model: Any,
+        population: Population,
+        wvalues: np.ndarray,
+        known_sizes: np.ndarray,
+        extras: np.ndarray | None,
+    ) -> None:
+        self.model, self.population = model, population
+        # NaN marks a size as unknown, and in the first column a fitness.
+        self.wvalues, self.known_sizes = wvalues, known_sizes
+        # Each individual's other attributes, if any has some.
+        self.extras = extras
+
+    @classmethod
+    def of(cls, individuals: Sequence[Any]) -> "ArrayPool":
+        model, count = individuals[0], len(individuals)
+        population = Population.of(model._layout, [each._data for each in individuals])
+        wvalues = np.full((count, len(model.fitness.weights)), np.nan)
+        scored = [position for position, each in enumerate(individuals) if each.fitness.wvalues]
+        if scored:
+            wvalues[scored] = weighted_values([individuals[position] for position in scored])
+        extras = None
+        if not all(each._has_only_fitness() for each in individuals):
+            extras = np.array([{**vars(each), "fitness": None} for each in individuals], object)
+        return cls(copy.copy(model), population, wvalues, np.full(count, np.nan), extras)
+
+    def __len__(self) -> int:
+        return len(self.wvalues)
+
+    @property
+    def weights(self) -> Sequence[float]:
+        return self.model.fitness.weights
+
+    @property
+    def sizes(self) -> np.ndarray:
+        unknown = np.flatnonzero(np.isnan(self.known_sizes))
+        for start in range(0, len(unknown), _CHUNK):
+            chosen = unknown[start : start + _CHUNK]
+            self.known_sizes[chosen] = self.population.sizes(chosen)
+        return self.known_sizes
+
+    def individuals(self, positions: np.ndarray | None = None) -> list[Any]:
+        positions = np.arange(len(self)) if positions is None else positions
+        kind, fitness_kind, layout = (
+            type(self.model),
+            type(self.model.fitness),
+            self.population.layout,
+        )
+        made, new = [], object.__new__
+        contents = self.population.contents(positions)
+        for content, wvalues in zip(contents, zip(*self.wvalues[positions].T.tolist())):
+            individual: Any = new(kind)
+            individual._layout, individual._data = layout, content
+            individual.fitness = new(fitness_kind)
+            individual.fitness.wvalues = wvalues if wvalues[0] == wvalues[0] else ()
+            made.append(individual)
+        if self.extras is not None:
+            for individual, extras in zip(made, self.extras[positions]):
+                vars(individual).update(copy.deepcopy(extras), fitness=individual.fitness)
+        return made
+
+    def best(self, count: int) -> np.ndarray:
+        first = self.wvalues[:, 0]
+        if count == 0:
+            return np.empty(0, np.int64)
+        bar = first.max() if count == 1 else np.partition(first, -count)[-count]
+        contenders = np.flatnonzero(first >= bar)
+        return contenders[best_first(self.wvalues[contenders])[:count]]
+
+    def take(self, positions: np.ndarray) -> "ArrayPool":
+        extras = None if self.extras is None else self.extras[positions]
+        scores = self.wvalues.take(positions, axis=0), self.known_sizes[positions]
+        return ArrayPool(self.model, self.population.take(positions), *scores, extras)
+
+    def _as_list(self) -> ListPool:
+        return ListPool(self.individuals(), copy.deepcopy)
+
+    def take_by_blocks(self, positions: np.ndarray, size: int) -> Iterator["ArrayPool"]:
+        """Yield the pool that `take` would give, still empty, and then a view of each block of it.
+
+        A block is filled just before it is yielded, and so is in the cache.
+        """
+        layout, source = self.population.layout, self.population.sites
+        sites, lengths = (
+            np.empty((len(positions), *source.shape[1:])),
+            self.population.lengths[positions],
+        )
+        wvalues, sizes = self.wvalues[positions], self.known_sizes[positions]
+        extras = None if self.extras is None else self.extras[positions]
+        yield ArrayPool(self.model, Population(layout, sites, lengths), wvalues, sizes, extras)
+        for block in (slice(start, start + size) for start in range(0, len(positions), size)):
+            gather(source, positions[block], sites[block])
+            population = Population(layout, sites[block], lengths[block])
+            yield ArrayPool(
+                self.model,
+                population,
+                wvalues[block],
+                sizes[block],
+                extras if extras is None else extras[block],
+            )
+
+    def select(
+        self, operator: Operator, count: int, first: np.ndarray
+    ) -> tuple["Pool", np.ndarray]:
+        if is_ours(operator):
+            everyone = Rows(self.population, np.arange(len(self)))
+            chosen = operator(Scored(self.wvalues, self.weights, everyone), count)
+            return self, np.concatenate([first, chosen])
+        members = self.individuals()
+        chosen = [*(members[position] for position in first), *operator(members, count)]
+        return pool_of(chosen), np.arange(len(chosen))
+
+    def joined(self, other: "Pool") -> "Pool":
+        alike = isinstance(other, ArrayPool) and other.population.layout is self.population.layout
+        if not (isinstance(other, ArrayPool) and alike and self.extras is other.extras is None):
+            return pool_of(self.individuals() + other.individuals())
+        wvalues = np.concatenate([self.wvalues, other.wvalues])
+        sizes = np.concatenate([self.known_sizes, other.known_sizes])
+        return ArrayPool(self.model, self.population.joined(other.population), wvalues, sizes, None)
+
+    def _put(self, positions: np.ndarray, individuals: list[Any]) -> "Pool":
+        """Take individuals back in, or give up on arrays if a user's step made them unsuitable."""
+        if not _suit_arrays([self.model, *individuals], self.population.layout):
+            pool = self._as_list()
+            for position, individual in zip(positions, individuals):
+                pool.members[position] = individual
+            return pool
+        part = ArrayPool.of(individuals)
+        self.population.put(positions, part.population)
+        self.wvalues[positions], self.known_sizes[positions] = part.wvalues, np.nan
+        if part.extras is not None or self.extras is not None:
+            self.extras = np.full(len(self), {}) if self.extras is None else self.extras
+            self.extras[positions] = {} if part.extras is None else part.extras
+        return self
+
+    def vary(self, operator: Operator, *groups: np.ndarray) -> "Pool":
+        if not len(groups[0]):
+            return self
+        if is_ours(operator):
+            operator(*[Rows(self.population, group) for group in groups])
+            first = self.wvalues[:, 0]
+            for group in groups:
+                first[group] = np.nan
+            return self
+        positions = np.concatenate(groups)
+        part = ListPool(self.individuals(positions), copy.deepcopy)
+        part.vary(operator, *np.arange(len(positions)).reshape(len(groups), -1))
+        return self._put(positions, part.members)
+
+    def unscored(self, toolbox: Any) -> np.ndarray:
+        if self.population.layout.is_stochastic:
+            return np.arange(len(self))
+        return np.flatnonzero(np.isnan(self.wvalues[:, 0]))
+
+    def score(self, toolbox: Any, positions: np.ndarray) -> "Pool":
+        if not len(positions):
+            return self
+        evaluator = batch_evaluator(toolbox)
+        if evaluator is None:
+            individuals = self.individuals(positions)
+            _score(individuals, toolbox)
+            return self._put(positions, individuals)
+        scores, self.known_sizes[positions] = evaluator.score_rows(
+            Rows(self.population, positions), lambda k: self.individuals(positions[k : k + 1])[0]
+        )
+        self.wvalues[positions] = scores * self.weights
+        return self
+
+
+Pool = ListPool | ArrayPool
+
+
+def _is_stock_fitness(kind: type) -> bool:
+    """Tell whether a fitness class differs from DEAP's in nothing but its weights."""
+    own = {name for each in kind.__mro__[:-2] for name in vars(each)}
+    harmless = {"weights", "reduce_args", "__init__", "__module__", "__doc__", "__slotnames__"}
+    harmless |= {"__firstlineno__", "__static_attributes__", "__annotations__"}
+    return kind.__mro__[-2] is base.Fitness and own <= harmless and not vars(kind())
+
+
+def _suit_arrays(individuals: Sequence[Any], layout: Any = None) -> bool:
+    kinds = set(map(type, individuals))
+    # Unpickling makes a new class each time, so classes are compared by name and ancestry.
+    if len({(kind.__name__, kind.__bases__) for kind in kinds}) > 1 or not all(
+        map(is_stock, kinds)
+    ):
+        return False
+    layout = layout or individuals[0]._layout
+    fitness_kinds = {type(each.fitness) for each in individuals}
+    return (
+        all(each._layout is layout for each in individuals)
+        and len({tuple(kind.weights) for kind in fitness_kinds}) == 1
+        and all(map(_is_stock_fitness, fitness_kinds))
+    )
+
+
+def pool_of(individuals: Sequence[Any], clone: Operator = copy.deepcopy) -> Pool:
+    """Return a pool of copies of `individuals`."""
+    if _bare(clone) is copy.deepcopy and _suit_arrays(individuals):
+        return ArrayPool.of(individuals)
+    return ListPool(list(map(clone, individuals)), clone)
