@@ -4,7 +4,9 @@ import functools
 import itertools
 import operator
 import random
+import time
 import tracemalloc
+from unittest import mock
 
 import geppy
 import numpy as np
@@ -33,8 +35,8 @@ def long_karva(pset):
     return creator.Karva.random(pset, 5, genes=11)
 
 
-def evolve(pset, evaluator, n, ngen, make=karva):
-    random.seed(0)
+def evolve(pset, evaluator, n, ngen, make=karva, seed=0):
+    random.seed(seed)
     toolbox = base.Toolbox()
     toolbox.register("evaluate", evaluator)
     toolbox.register("select", gx.selTournament, tournsize=3)
@@ -50,7 +52,7 @@ def evolve(pset, evaluator, n, ngen, make=karva):
     return gx.eaGEP(population, toolbox, ngen, mutations=MUTATIONS, crossovers=CROSSOVERS)[1]
 
 
-def evolve_with_geppy():
+def evolve_with_geppy(seed):
     def pdiv(a, b):
         return np.divide(a, b, out=np.ones(20), where=b != 0)
 
@@ -63,7 +65,7 @@ def evolve_with_geppy():
         pset.add_function(function, 2)
     for function in (operator.neg, np.cos, np.sin):
         pset.add_function(function, 1)
-    random.seed(0)
+    random.seed(seed)
     toolbox = geppy.Toolbox()
     toolbox.register("evaluate", evaluate)
     toolbox.register("select", tools.selTournament, tournsize=3)
@@ -84,12 +86,16 @@ def evolve_with_geppy():
 
 def against_geppy():
     pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul", "pdiv", "neg", "cos", "sin"])
-    evaluator, results = gx.Evaluator(x, quartic, n_jobs=1), {}
-    (ours,) = fastest(lambda: results.update(log=evolve(pset, evaluator, 1000, 40)))
-    (peer,) = fastest(lambda: results.update(population=evolve_with_geppy()), rounds=2)
-    report("the quartic, Karva, against geppy", ours, peer, 100)
-    sizes = [2 + sum(len(gene.kexpression) for gene in each) for each in results["population"]]
-    print(f"    final mean size: ours {results['log'][-1]['size']:.1f}, geppy {np.mean(sizes):.1f}")
+    evaluator, times, sizes = gx.Evaluator(x, quartic, n_jobs=1), [], []
+    for seed in range(5):
+        run = functools.partial(evolve, pset, evaluator, 1000, 40, seed=seed)
+        started = time.perf_counter()
+        population = evolve_with_geppy(seed)
+        times.append((time.perf_counter() - started, *fastest(run)))
+        lengths = [2 + sum(len(gene.kexpression) for gene in each) for each in population]
+        sizes.append((np.mean(lengths), run()[-1]["size"]))
+    report("the quartic, Karva, against geppy", *np.mean(times, axis=0)[::-1], 100)
+    print("    final mean size: geppy {:.1f}, ours {:.1f}".format(*np.mean(sizes, axis=0)))
 
 
 def against_operon(n_rows, ngen):
@@ -113,10 +119,14 @@ def against_operon(n_rows, ngen):
         run = functools.partial(
             evolve, pset, gx.Evaluator(X, y, dtype=dtype, n_jobs=1), 1000, ngen, make
         )
-        (seconds,), (counts, sizes) = fastest(run, rounds=2), run().select("nevals", "size")
+        (usual,), (counts, sizes) = fastest(run, rounds=2), run().select("nevals", "size")
+        # Operon runs every offspring, so the rate is taken with our memory of programs turned off.
+        with mock.patch.object(gx.Evaluator, "for_one_run", lambda evaluator: evaluator):
+            (seconds,) = fastest(run, rounds=2)
         ours, own_size = sum(counts) / seconds, np.average(sizes, weights=counts)
         corrected = f"corrected {ours * own_size / (rate * size):.1f}×  (target 5×)"
         print(f"    {make.__name__}, {dtype}: {ours:,.0f} at size {own_size:.1f}; {corrected}")
+        print(f"        the memory makes the run {seconds / usual:.2f}× faster")
 
 
 def scaling():

@@ -2,10 +2,13 @@
 
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import eaGEP
+from deap_gepx.algorithms.loop import Schedule
+from deap_gepx.algorithms.messy import eaMessy
 from deap_gepx.algorithms.pareto import eaPareto
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.scalar import run
 from deap_gepx.engine.steps import Step
+from deap_gepx.evaluation.classify import classifier
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.evaluation.evaluator import map as map
 from deap_gepx.evaluation.rubrics import WORST, SelectionRange, rubric
@@ -23,8 +26,10 @@ from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.operators.point import mutConstants, mutPoint
 from deap_gepx.operators.selection import selRoulette, selTournament
 from deap_gepx.operators.sequence import cxNPoint, mutRotate
+from deap_gepx.operators.substructures import SubstructureLibrary
 from deap_gepx.operators.subtree import cxSubtree, mutSubtree
 from deap_gepx.operators.transposition import cxGene, mutGeneTranspose, mutInvert, mutIS, mutRIS
+from deap_gepx.operators.tuning import mutCreep, mutTune
 from deap_gepx.operators.validity import keepValid
 from deap_gepx.primitives.pset import PrimitiveSet
 from deap_gepx.primitives.record import primitive
@@ -43,18 +48,23 @@ __all__ = [
     "Program",
     "RegisterMachine",
     "Run",
+    "Schedule",
     "SelectionRange",
     "SlowPrimitiveWarning",
     "Step",
+    "SubstructureLibrary",
+    "classifier",
     "cxGene",
     "cxMultiset",
     "cxNPoint",
     "cxSubtree",
     "eaGEP",
+    "eaMessy",
     "eaPareto",
     "keepValid",
     "load",
     "mutConstants",
+    "mutCreep",
     "mutEffective",
     "mutGeneTranspose",
     "mutIS",
@@ -64,6 +74,7 @@ __all__ = [
     "mutRIS",
     "mutRotate",
     "mutSubtree",
+    "mutTune",
     "primitive",
     "rubric",
     "run",

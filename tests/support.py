@@ -67,3 +67,26 @@ def well_conditioned(program, X):
         nudged = np.array([program.reference(*row) for row in X * (1 + nudge * np.cos(X))])
         stable &= np.isclose(nudged, values, rtol=1e-8, atol=1e-9)
     return values, stable
+
+
+def gep_toolbox(evaluate):
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", evaluate)
+    toolbox.register("select", gx.selTournament)
+    toolbox.register("mutate", gx.mutPoint, indpb=0.05)
+    toolbox.register("mate", gx.cxNPoint, n=2)
+    return toolbox
+
+
+def scored(rows, weights=None):
+    rows = [row if isinstance(row, tuple | list) else (row,) for row in rows]
+    cls = individual_class(list, weights or (-1.0,) * len(rows[0]))
+    population = [cls([i]) for i in range(len(rows))]
+    for individual, row in zip(population, rows):
+        individual.fitness.values = row
+    return population
+
+
+def shares(select, population, k=20_000, **options):
+    chosen = select(population, k, **options)
+    return np.bincount([each[0] for each in chosen], minlength=len(population)) / k

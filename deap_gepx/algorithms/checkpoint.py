@@ -95,7 +95,7 @@ class Checkpoint:
             "population size": [len(pool) for pool in pools],
             "fitness weights": encode(list(map(float, pools[0].weights))),
             "genome": layout and describe_layout(layout),
-            "primitive set": layout and describe_table(loop.base_table(layout.table)),
+            "primitive set": layout and describe_table(layout.table),
             "stats": stats and list(stats.fields),
             "hall of fame": None
             if hall is None
@@ -106,9 +106,7 @@ class Checkpoint:
             },
         }
         self._table = layout and layout.table
-        meanings = (
-            [entry.value for entry in loop.base_table(layout.table).entries] if layout else []
-        )
+        meanings = [entry.value for entry in layout.table.entries] if layout else []
         # Bytecode is comparable only within one version of Python.
         self._code = {
             sys.implementation.cache_tag: describe.code + list(map(code_digest, meanings))

@@ -36,7 +36,8 @@ class GepLoop(Loop):
     def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
         pool = state.pools["population"]
         parents = pool.select(self.toolbox.select, len(pool) - self.elites, pool.best(self.elites))
-        return State({"population": self.offspring(*parents, self.elites, spend)})
+        offspring = self.offspring(*parents, self.elites, spend)
+        return State({"population": self.polished(offspring, generation + 1, spend)})
 
 
 def run_in_place(loop: Loop, population: list[Any], ngen: int | None, control: Any) -> Any:
@@ -75,6 +76,7 @@ def eaGEP(
         The number of generations, or None to leave the end to `control`.
     mutations, crossovers : dict
         Toolbox aliases, each with the probability that an individual, or a pair, undergoes it.
+        A mutation can have a `Schedule` instead.
     **control
         ``stats``, ``halloffame``, ``verbose``, ``progress``, ``max_time``, ``max_evals``,
         ``target``, ``patience``, ``callback`` and ``checkpoint``. See `Run`.

@@ -1,20 +1,58 @@
 """What a loop gives to run control, and the stacked variation that our loops share."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx.algorithms.pools import ArrayPool, Pool, batch_evaluator
+from deap_gepx.algorithms.pools import ArrayPool, Judge, Pool
+from deap_gepx.genomes.layout import whole_number
 from deap_gepx.operators.point import draw_positions
 from deap_gepx.operators.variation import is_ours, probability
 from deap_gepx.primitives.randomness import gap_scale, seed_from
-from deap_gepx.primitives.table import SymbolTable
 
 # Called with a number of evaluations before they are made.
 Spend = Callable[[int], None]
-Rates = Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """When a local search such as `mutTune` or `mutCreep` runs. Give it in place of a rate.
+
+    Scheduled mutations run last in a generation, on the scored offspring and the elites.
+
+    Parameters
+    ----------
+    rate : float
+        The probability for each individual.
+    best : bool
+        Only on the best individual.
+    until : int, optional
+        Only up to this generation.
+    every : int
+        Only in every such generation.
+    """
+
+    rate: float = 1.0
+    best: bool = False
+    until: int | None = None
+    every: int = 1
+
+    def __post_init__(self) -> None:
+        probability("rate", self.rate)
+        whole_number("every", self.every, 1, 2**62)
+        whole_number("until", self.until or 0, 0, 2**62)
+
+    def chosen(self, pool: Pool, generation: int) -> np.ndarray:
+        if generation % self.every or (self.until is not None and generation > self.until):
+            return np.empty(0, np.int64)
+        candidates = pool.best(1) if self.best else np.arange(len(pool))
+        return candidates[_drawn(len(candidates), self.rate)]
+
+
+Rates = Mapping[str, float | Schedule]
 
 # A large population is bred in blocks of this many, which stay in the cache from step to step.
 _BLOCK = 2048
@@ -42,7 +80,10 @@ class Loop:
                 raise TypeError(
                     f'{name}={rates!r} must map toolbox aliases to rates: {{"mate": 0.7}}'
                 )
-        self.mutations = {alias: probability(alias, rate) for alias, rate in mutations.items()}
+        self.scheduled = {a: rate for a, rate in mutations.items() if isinstance(rate, Schedule)}
+        self.mutations = {
+            a: probability(a, r) for a, r in mutations.items() if a not in self.scheduled
+        }
         self.crossovers = {alias: probability(alias, rate) for alias, rate in crossovers.items()}
         for alias in self.aliases:
             if not callable(getattr(toolbox, alias, None)):
@@ -51,20 +92,19 @@ class Loop:
                     "in mutations= and crossovers="
                 )
 
+        self.judge = Judge(toolbox)
+
     @property
     def aliases(self) -> list[str]:
-        return ["evaluate", "select", *self.mutations, *self.crossovers]
+        return ["evaluate", "select", *self.mutations, *self.scheduled, *self.crossovers]
 
     def settings(self) -> dict[str, Any]:
         """Return the options that a checkpoint must agree with."""
         return {
             "mutations": list(self.mutations.items()),
             "crossovers": list(self.crossovers.items()),
+            "schedules": [(a, vars(s)) for a, s in self.scheduled.items()],
         }
-
-    def base_table(self, table: SymbolTable) -> SymbolTable:
-        """Return the table as it was before the loop changed it."""
-        return table
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         return State({"population": self.scored(pools[0], spend)})
@@ -78,9 +118,9 @@ class Loop:
         return state.pools["population"]
 
     def scored(self, pool: Pool, spend: Spend) -> Pool:
-        positions = pool.unscored(self.toolbox)
+        positions = pool.unscored(self.judge)
         spend(len(positions))
-        return pool.score(self.toolbox, positions)
+        return pool.score(self.judge, positions)
 
     def offspring(self, pool: Pool, parents: np.ndarray, n_spared: int, spend: Spend) -> Pool:
         """Copy the `parents`, vary all but the first few, and score them."""
@@ -89,7 +129,7 @@ class Loop:
             and isinstance(pool, ArrayPool)
             and pool.population.layout.is_fixed_length
             and all(is_ours(getattr(self.toolbox, a)) for a in (*self.mutations, *self.crossovers))
-            and batch_evaluator(self.toolbox)
+            and self.judge.batch is not None
         )
         if not in_blocks:
             return self.scored(self.varied(pool.take(parents), n_spared), spend)
@@ -99,6 +139,14 @@ class Loop:
             self.scored(self.varied(block, min(n_spared, len(block))), spend)
             n_spared = max(n_spared - len(block), 0)
         return whole
+
+    def polished(self, pool: Pool, generation: int, spend: Spend) -> Pool:
+        """Apply the scheduled mutations to a scored pool."""
+        for alias, schedule in self.scheduled.items():
+            chosen = schedule.chosen(pool, generation)
+            spend(len(chosen))
+            pool = pool.vary(getattr(self.toolbox, alias), chosen).score(self.judge, chosen)
+        return pool
 
     def varied(self, pool: Pool, n_spared: int) -> Pool:
         """Apply each mutation and then each crossover at its rate, to all but the first few."""

@@ -68,6 +68,7 @@ class ParetoLoop(Loop):
         order = np.empty(n, np.int64)
         order[::2], order[1::2] = chosen, len(source) + drawn
         offspring = self.offspring(source.joined(archive), order, 0, spend)
+        offspring = self.polished(offspring, generation + 1, spend)
         rescored = self.scored(archive.take(np.arange(len(archive))), spend)
         return self._state(offspring, offspring.joined(rescored))
 

@@ -31,10 +31,35 @@ def _bare(function: Any) -> Any:
     return function
 
 
-def batch_evaluator(toolbox: Any) -> Evaluator | None:
-    """Return the toolbox's Evaluator, unless the user wants a map of their own to call it."""
-    is_plain_map = _bare(toolbox.map) in (builtins.map, batch_map)
-    return evaluator_in(toolbox.evaluate) if is_plain_map else None
+class Judge:
+    """A toolbox's way of scoring, for the length of one run."""
+
+    def __init__(self, toolbox: Any) -> None:
+        self.toolbox = toolbox
+        self.evaluator: Evaluator | None = evaluator_in(toolbox.evaluate)
+        # The Evaluator, unless the user wants a map or a subclass of their own to call it.
+        is_plain = (
+            _bare(toolbox.map) in (builtins.map, batch_map) and type(self.evaluator) is Evaluator
+        )
+        self.batch = self.evaluator.for_one_run() if self.evaluator and is_plain else None
+
+    def score(self, individuals: list[Any]) -> None:
+        toolbox = self.toolbox
+        scores = (
+            batch_map(self.batch, individuals)
+            if self.batch
+            else toolbox.map(toolbox.evaluate, individuals)
+        )
+        for individual, values in zip(individuals, scores, strict=True):
+            individual.fitness.values = values
+            # Weights that were fitted in another process have not come back.
+            if (
+                self.evaluator
+                and isinstance(individual, Genome)
+                and individual._layout.n_weights
+                and individual.weights is None
+            ):
+                self.evaluator.fit(individual)
 
 
 def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
@@ -78,7 +103,9 @@ class ListPool:
     def best(self, count: int) -> np.ndarray:
         """Return the positions of the best, by the fitness's own comparison."""
         usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf).tolist() or range(len(self))
-        ranked = sorted(usable, key=lambda position: self.members[position].fitness, reverse=True)
+        ranked = sorted(
+            usable[::-1], key=lambda position: self.members[position].fitness, reverse=True
+        )
         return np.resize(np.array(ranked, np.int64), count)
 
     def take(self, positions: np.ndarray) -> "ListPool":
@@ -104,14 +131,15 @@ class ListPool:
                 self.members[position] = child
         return self
 
-    def unscored(self, toolbox: Any) -> np.ndarray:
+    def unscored(self, judge: Judge) -> np.ndarray:
         """Return who needs a score, which is everyone whose score is a matter of chance."""
-        evaluator = evaluator_in(toolbox.evaluate)
-        stale = [not each.fitness.valid or _is_stochastic(each, evaluator) for each in self.members]
+        stale = [
+            not each.fitness.valid or _is_stochastic(each, judge.evaluator) for each in self.members
+        ]
         return np.flatnonzero(stale)
 
-    def score(self, toolbox: Any, positions: np.ndarray) -> "ListPool":
-        _score(self.individuals(positions), toolbox)
+    def score(self, judge: Judge, positions: np.ndarray) -> "ListPool":
+        judge.score(self.individuals(positions))
         return self
 
 
@@ -129,18 +157,6 @@ def _is_stochastic(individual: Any, evaluator: Evaluator | None) -> bool:
     if hasattr(individual, "express"):
         return individual.express().table.is_stochastic
     return evaluator is not None and evaluator.has_stochastic_set
-
-
-def _score(individuals: list[Any], toolbox: Any) -> None:
-    mapper = batch_map if batch_evaluator(toolbox) else toolbox.map
-    evaluator = evaluator_in(toolbox.evaluate)
-    for individual, values in zip(individuals, mapper(toolbox.evaluate, individuals), strict=True):
-        individual.fitness.values = values
-    if evaluator is not None and mapper is not batch_map:
-        # Weights that were fitted in another process have not come back.
-        for individual in individuals:
-            if isinstance(individual, Genome) and individual.weights is None:
-                evaluator.fit(individual)
 
 
 class ArrayPool:
@@ -213,7 +229,8 @@ class ArrayPool:
         if count == 0:
             return np.empty(0, np.int64)
         bar = first.max() if count == 1 else np.partition(first, -count)[-count]
-        contenders = np.flatnonzero(first >= bar)
+        # Of equals the last is taken, so that an elite gives way to its neutral variants.
+        contenders = np.flatnonzero(first >= bar)[::-1]
         return contenders[best_first(self.wvalues[contenders])[:count]]
 
     def take(self, positions: np.ndarray) -> "ArrayPool":
@@ -296,20 +313,19 @@ class ArrayPool:
         part.vary(operator, *np.arange(len(positions)).reshape(len(groups), -1))
         return self._put(positions, part.members)
 
-    def unscored(self, toolbox: Any) -> np.ndarray:
+    def unscored(self, judge: Judge) -> np.ndarray:
         if self.population.layout.is_stochastic:
             return np.arange(len(self))
         return np.flatnonzero(np.isnan(self.wvalues[:, 0]))
 
-    def score(self, toolbox: Any, positions: np.ndarray) -> "Pool":
+    def score(self, judge: Judge, positions: np.ndarray) -> "Pool":
         if not len(positions):
             return self
-        evaluator = batch_evaluator(toolbox)
-        if evaluator is None:
+        if judge.batch is None:
             individuals = self.individuals(positions)
-            _score(individuals, toolbox)
+            judge.score(individuals)
             return self._put(positions, individuals)
-        scores, self.known_sizes[positions] = evaluator.score_rows(
+        scores, self.known_sizes[positions] = judge.batch.score_rows(
             Rows(self.population, positions), lambda k: self.individuals(positions[k : k + 1])[0]
         )
         self.wvalues[positions] = scores * self.weights

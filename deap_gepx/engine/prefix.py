@@ -32,7 +32,7 @@ def _put_symbol(
     node, own = pointer_to(nodes, at * nodes.shape[1]), symbol.role == CONSTANT
     bits = select(own, to_bits(constants[np.uint32(place)]), to_bits(symbol.value))
     values[np.uint64(at)] = from_bits(0.0, bits)
-    node[1] = select(symbol.arity > 0, np.int64(operand), select(own, np.int64(place), -1))
+    node[1] = select(symbol.arity > 0, np.int64(operand), np.int64(place))
     return node
 
 

@@ -61,7 +61,7 @@ def assemble(
 def _schedule(
     nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray
 ) -> Any:
-    return schedule(nodes, starts, outputs, symbols, 1, 0)
+    return schedule(nodes, starts, outputs, np.zeros(1, np.int64), symbols, 1, 0)
 
 
 def program_code(program: Batch, kernels: Kernels, seed: int) -> np.ndarray:

@@ -73,27 +73,33 @@ def _one_register_each(
 
 @allocating
 def schedule(
-    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray,
-    stride: int, budget: int,
+    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, chosen: np.ndarray,
+    symbols: np.ndarray, stride: int, budget: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:  # fmt: skip
-    """Schedule a batch on registers that are `stride` items apart.
+    """Schedule the `chosen` programs, in rising order, on registers that are `stride` items apart.
 
     A program reuses registers only if it would otherwise need more than `budget` items. Return the
     steps, where each program's steps start, the offsets of its outputs, the offset of each input
-    symbol (-1 if no program reads it) and the number of items that registers need.
+    symbol (-1 if it need not be loaded) and the number of items that registers need.
     """
-    n_programs, width = len(outputs), nodes.shape[1]
-    longest = 0
-    for program in range(n_programs):
-        longest = max(longest, starts[program + 1] - starts[program])
-    steps = np.empty((starts[n_programs] - starts[0] + 1, width + 1), np.int32)
-    step_starts, output_offsets = np.zeros(n_programs + 1, np.int64), np.empty_like(outputs)
-    home, work = np.zeros(longest + 1, np.int64), np.empty((3, longest + 1), np.int32)
-
+    n_programs, width = len(chosen), nodes.shape[1]
     # Each symbol's arity, and its offset if it is an input.
     kinds = np.zeros((len(symbols), 2), np.int64)
-    for node in range(starts[0], starts[n_programs]):
-        kinds[np.uint32(nodes[np.uint64(node), 0]), 1] = 1
+    longest = n_nodes = 0
+    for program in chosen:
+        longest = max(longest, starts[program + 1] - starts[program])
+        n_nodes += starts[program + 1] - starts[program]
+    if n_programs > 8 * len(symbols):  # loading every input then costs less than looking
+        kinds[:, 1] = 1
+    else:
+        for node in range(starts[chosen[0]], starts[chosen[-1] + 1]):
+            kinds[np.uint32(nodes[np.uint64(node), 0]), 1] = 1
+    steps, step_starts = (
+        np.empty((n_nodes + 1, width + 1), np.int32),
+        np.zeros(n_programs + 1, np.int64),
+    )
+    output_offsets = np.empty((n_programs, outputs.shape[1]), np.int32)
+    home, work = np.zeros(longest + 1, np.int64), np.empty((3, longest + 1), np.int32)
     first = 0
     for code in range(len(symbols)):
         is_read = kinds[code, 1] and symbols[code].role == INPUT
@@ -104,14 +110,14 @@ def schedule(
 
     needed = first
     for program in range(n_programs):
-        base, at = starts[program], step_starts[program]
+        base, at = starts[chosen[program]], step_starts[program]
         n_steps = _one_register_each(
-            pointer_to(nodes, 0), width, base, starts[program + 1] - base, pointer_to(kinds, 0),
+            pointer_to(nodes, 0), width, base, starts[chosen[program] + 1] - base, pointer_to(kinds, 0),
             first, stride, pointer_to(home, 0), pointer_to(steps, at * (width + 1)),
         )  # fmt: skip
         step_starts[program + 1] = at + n_steps
         for k in range(outputs.shape[1]):
-            output_offsets[program, k] = home[outputs[program, k]]
+            output_offsets[program, k] = home[outputs[chosen[program], k]]
         end = first + n_steps * stride
         if n_steps * stride > budget:
             own = steps[at : at + n_steps]

@@ -113,7 +113,7 @@ class Frame:
 
     @functools.cached_property
     def start(self) -> np.ndarray:
-        return np.array(self.connectors)
+        return np.array(self.connectors, np.float64)
 
     def step_row(self, step: Any) -> list[float]:
         """Check a step and return its row."""

@@ -143,16 +143,16 @@ def tile_shape(n_rows: int, itemsize: int, whole_columns: bool) -> tuple[int, in
 @kernel_per_dtype
 def _interpret(
     nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-    symbols: np.ndarray, addresses: np.ndarray, whole_columns: bool,
+    chosen: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, whole_columns: bool,
     columns: np.ndarray, column_of: np.ndarray,
     reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
     failure_shows: bool, stop_at_failure: bool,
-    totals: np.ndarray, results: np.ndarray, seed: int, first_program: int,
+    totals: np.ndarray, results: np.ndarray, seed: int,
 ) -> None:  # fmt: skip
     n_rows, n_outputs = columns.shape[1], outputs.shape[1]
     tile, stride = tile_shape(n_rows, columns.itemsize, whole_columns)
     steps, step_starts, offsets, input_offsets, needed = schedule(
-        nodes, starts, outputs, symbols, stride, _REGISTER_BYTES // columns.itemsize
+        nodes, starts, outputs, chosen, symbols, stride, _REGISTER_BYTES // columns.itemsize
     )
     memory = aligned(needed, columns.dtype)
     registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
@@ -163,10 +163,10 @@ def _interpret(
         padded = count if whole_columns else -(-count // line) * line
         load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
         tile_seed = substream(seed, start)
-        for program in range(len(outputs)):
+        for program in range(len(chosen)):
             if stop_at_failure and totals[program, 0] > 0:
                 continue
-            stream[0] = tile_seed + _FAR * np.uint64(first_program + program)
+            stream[0] = tile_seed + _FAR * np.uint64(chosen[program])
             first, last = step_starts[program], step_starts[program + 1]
             run_steps(steps, first, last, values, addresses, padded, registers, stream)
             own = pointer_to(offsets, program * n_outputs)
@@ -191,23 +191,25 @@ def interpret(
     fold: Folding = _NOTHING,
     *,
     keep_outputs: bool,
+    chosen: np.ndarray | None = None,
     seed: int = 0,
     n_threads: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Run a batch on `columns`, of which input i is row ``column_of[i]``.
+    """Run a batch, or its `chosen` programs, on `columns`, of which input i is row ``column_of[i]``.
 
     Return each program's totals and, if asked for, its outputs as (programs, outputs, rows).
     """
     table, nodes, values, starts, outputs = batch
-    n_programs, n_rows = len(outputs), columns.shape[1]
+    chosen = np.arange(len(outputs)) if chosen is None else chosen
+    n_programs, n_rows = len(chosen), columns.shape[1]
     totals = np.zeros((n_programs, fold.width))
     results = np.empty((n_programs, outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
     run = _interpret(columns.dtype)
 
     def task(first: int, last: int) -> None:
         run(
-            nodes, values, starts[first : last + 1], outputs[first:last], table.symbols, *kernels,
-            columns, column_of, *fold[:6], totals[first:last], results[first:last], seed, first,
+            nodes, values, starts, outputs, chosen[first:last], table.symbols, *kernels,
+            columns, column_of, *fold[:6], totals[first:last], results[first:last], seed,
         )  # fmt: skip
         raise_pending()
 

@@ -20,6 +20,9 @@ from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Population, Rows
 from deap_gepx.primitives.pset import table_of
 
+# On fewer rows, running a program again costs less than recognising it.
+_ROWS_WORTH_REMEMBERING = 500
+
 
 class Evaluator:
     """Scores individuals of any kind on a table. Register it as ``toolbox.evaluate``.
@@ -191,6 +194,13 @@ class Evaluator:
         sizes = np.full(len(rows.chosen), np.nan)
         return self._scorer.score(rows, individual_at, sizes), sizes
 
+    def first_scorer(self) -> Scorer:
+        """Return a scorer of programs by the first rubric alone."""
+        scorer = self._scorer
+        if len(scorer.rubrics) == 1:
+            return scorer
+        return Scorer(scorer.rubrics[:1], scorer.runner, 1)
+
     def _case_scorer(self) -> Scorer:
         if not self._scorer.data.n_targets:
             raise ValueError("errors need y")
@@ -198,8 +208,19 @@ class Evaluator:
 
     def subset(self, cases: Any) -> "Evaluator":
         """Return an Evaluator like this one on some of its rows, given as indices or a mask."""
+        return self._on(self._scorer.data.subset(cases))
+
+    def _on(self, data: Data) -> "Evaluator":
         other = object.__new__(Evaluator)
-        other.__setstate__(self._state(self._scorer.data.subset(cases), self._pset))
+        other.__setstate__(self._state(data, self._pset))
+        return other
+
+    def for_one_run(self) -> "Evaluator":
+        """Return an Evaluator like this one that does not run a program again if it just has."""
+        if self.n_cases < _ROWS_WORTH_REMEMBERING:
+            return self
+        other = self._on(self._scorer.data)
+        other._scorer.runner.memories = {}
         return other
 
     def fit(self, individual: Any) -> Any:

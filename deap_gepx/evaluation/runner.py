@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.linear import link_linear
+from deap_gepx.engine.marquardt import Problem
+from deap_gepx.engine.memory import Memory
 from deap_gepx.engine.reducers import Reducer, moments
 from deap_gepx.engine.reference import python_steps
 from deap_gepx.engine.stepper import run_random_order
@@ -23,6 +25,7 @@ from deap_gepx.primitives.randomness import seed_from
 from deap_gepx.primitives.table import is_number
 
 Block = Rows | Batch
+_NO_OUTPUTS = np.empty((0, 0, 0))
 
 
 class Result(NamedTuple):
@@ -66,6 +69,8 @@ class Runner:
     def __init__(self, data: Data, steps: int | None, n_threads: int, threshold: float) -> None:
         self.data, self.steps, self.n_threads = data, steps, n_threads
         self.threshold = threshold
+        # What each folding found recently, while one of our loops runs.
+        self.memories: dict[bytes, tuple[Any, int, Memory]] | None = None
         _settle_allocator()
         self.dtype = data.columns.dtype
 
@@ -80,11 +85,19 @@ class Runner:
             outputs = _in_python(batch, columns[column_of])
             return Result(fold_outputs(outputs, fold), outputs, None, batch)
         seed = seed_from(None) if table.draws_numbers else 0
-        totals, outputs = interpret(
-            batch, kernels, columns, column_of, fold,
+        run = functools.partial(
+            interpret, batch, kernels, columns, column_of, fold,
             keep_outputs=keep_outputs, seed=seed, n_threads=self.n_threads,
         )  # fmt: skip
-        return Result(totals, outputs, None, batch)
+        if self.memories is None or keep_outputs or kernels.whole_columns or table.draws_numbers:
+            return Result(*run(), None, batch)
+        # Totals hold only as long as the symbols, the kernels and the reducers stay the same.
+        key = (table, kernels.addresses.tobytes(), fold.settings.tobytes(), fold.stop_at_failure)
+        known = self.memories.get(fold.reducers.tobytes())
+        if known is None or known[0] != key or known[1] != fold.width:
+            known = self.memories[fold.reducers.tobytes()] = key, fold.width, Memory(fold.width)
+        totals = known[2].totals(batch, lambda missing: run(chosen=missing)[0])
+        return Result(totals, _NO_OUTPUTS, None, batch)
 
     def parts(self, population: Population, chosen: np.ndarray) -> Batch:
         """Express genomes whose order is fixed, leaving a linear linker's parts as outputs."""
@@ -100,6 +113,23 @@ class Runner:
         if data.n_targets != 1 or (data.is_labelled and len(data.classes) != 2):  # type: ignore[arg-type]
             raise ValueError("least squares needs y to be one column of numbers, or two classes")
         return 2 * data.targets - 1 + self.threshold if data.is_labelled else data.targets
+
+    def problem(self, n_outputs: int) -> Problem:
+        """Return what constants are tuned on."""
+        if n_outputs != self.data.n_targets:
+            raise ValueError(
+                f"tuning needs one target per output: y has {self.data.n_targets} and the individual {n_outputs}"
+            )
+        return self._problem
+
+    @functools.cached_property
+    def _problem(self) -> Problem:
+        data = self.data
+        targets = self.fitting_targets() if data.is_labelled else data.targets[: data.n_targets]
+        weights = data.weights if len(data.weights) else np.ones(data.n_rows)
+        rows = slice(None) if weights.all() else weights > 0
+        parts = (data.columns[:, rows], targets[:, rows], np.sqrt(weights[rows]))
+        return Problem(*(np.ascontiguousarray(part, np.float64) for part in parts))
 
     def fit(self, population: Population, chosen: np.ndarray) -> Batch:
         """Fit and store the linear weights of the `chosen` genomes. Return their parts."""
@@ -128,9 +158,8 @@ class Runner:
     def run(self, block: Block, fold: Folding, keep_outputs: bool, keep_state: bool) -> Result:
         layout = None if isinstance(block, Batch) else block._layout
         if not isinstance(layout, MachineLayout):
-            if keep_state or self.steps is not None:
-                what = "a rubric over the state" if keep_state else "steps="
-                raise TypeError(f"{what} is for register machines only")
+            if keep_state:
+                raise TypeError("a rubric over the state is for register machines only")
             return self.run_programs(self.programs(block), fold, keep_outputs)
         if layout.in_order and not keep_state:
             return self.run_programs(self.programs(block), fold, keep_outputs)

@@ -87,8 +87,8 @@ def read_table(described: dict[str, Any], known: SymbolTable | None) -> SymbolTa
 def describe_layout(layout: Layout) -> dict[str, Any]:
     """Describe a layout, apart from its table."""
     kind = next(name for name, cls in LAYOUTS.items() if type(layout) is cls)
-    fields = dataclasses.fields(layout)[1:]
-    return {"kind": kind, **{field.name: encode(getattr(layout, field.name)) for field in fields}}
+    fields = {name: value for name, value in layout.fields().items() if name != "table"}
+    return {"kind": kind, **{name: encode(value) for name, value in fields.items()}}
 
 
 def read_layout(described: dict[str, Any], table: SymbolTable) -> Layout:

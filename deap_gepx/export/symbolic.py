@@ -125,5 +125,7 @@ def to_sympy(
             parts.append(sympy_number(float(value), digits))
         else:
             parts.append(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
-    outputs = tuple(with_piecewise(parts[node]) for node in program.batch.outputs[0])
+    outputs = tuple(
+        with_piecewise(parts[node].xreplace({sp.zoo: sp.oo})) for node in program.batch.outputs[0]
+    )
     return outputs[0] if len(outputs) == 1 else outputs

@@ -100,7 +100,7 @@ def _draw(packed: bytes, content: bytearray, seed: int) -> None:
 
 
 @kernel
-def _encode(codes: np.ndarray, packed: bytes) -> np.ndarray:
+def encode_codons(codes: np.ndarray, packed: bytes) -> np.ndarray:
     spec, _ = unpack(packed)
     sites = np.zeros((len(codes) * spec.codon, 2))
     for i in range(len(codes)):
@@ -158,7 +158,7 @@ class BinaryLayout(ChromosomeLayout):
     def standard(self) -> np.ndarray:
         """Zero bits with the constants that positions have when none are given: always the same."""
         with undisturbed(seed=0):
-            matrix = np.frombuffer(self.random_content(0).data).reshape(-1, 2).copy()
+            matrix = np.frombuffer(self.random_data(0)).reshape(-1, 2).copy()
         matrix[:, CODE] = 0
         return matrix
 
@@ -171,7 +171,7 @@ class BinaryLayout(ChromosomeLayout):
             )
         sites = self.standard[self.header :].copy()
         spelled = sites[: len(codes) * self.codon]
-        spelled[:, CODE] = _encode(codes, self.packed)[:, CODE]
+        spelled[:, CODE] = encode_codons(codes, self.packed)[:, CODE]
         given = np.repeat(self.table.symbols["role"][codes] == CONSTANT, self.codon)
         spelled[given, VALUE] = np.repeat(values, self.codon)[given]
         return sites
@@ -261,7 +261,7 @@ class BinaryChromosome(Chromosome):
             Further bits that vary like the rest and are never expressed. See `extra`.
         """
         layout = binary_layout(table_of(pset), length, genes, linker, repair, spare, extra)
-        return cls(layout.random_content(rng))
+        return cls._of(layout, layout.random_data(rng))
 
     @classmethod
     def from_bits(cls, bits: Any, pset: Any, **options: Any) -> Self:

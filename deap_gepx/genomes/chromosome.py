@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from deap_gepx.engine.batch import MAX_NODES, Batch, empty_batch, prune
+from deap_gepx.engine.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.engine.parser import Term, in_order, parse
 from deap_gepx.engine.prefix import lower_prefix, put_pair
 from deap_gepx.engine.program import split_symbols
@@ -125,6 +126,8 @@ class ChromosomeLayout(Layout):
     genes: int
     length: int  # symbols in a gene
     repair: str
+    # What the slots of a substructure library stand for.
+    macros: Macros = dataclasses.field(default=(), kw_only=True)
 
     reader: ClassVar[Reader]
     # ``draw(packed, content, seed)`` fills a bytearray with a random chromosome.
@@ -134,6 +137,8 @@ class ChromosomeLayout(Layout):
         super().__post_init__()
         whole_number("genes", self.genes, 1)
         whole_number("length", self.length, 1)
+        if self.macros:
+            checked_templates(self.macros, self.table)
         one_of("repair", self.repair, ("pass", "pad"))
         if self.linker >= 0:
             name, _, arity, _ = self.table.entries[self.linker]
@@ -187,7 +192,11 @@ class ChromosomeLayout(Layout):
         n_outputs = self.genes if self.linker < 0 else 1
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
         self.reader.decode(sites, chosen, self.packed, *batch[1:])
-        return batch
+        return expand_macros(batch, self._templates) if self.macros else batch
+
+    @functools.cached_property
+    def _templates(self) -> Templates:
+        return checked_templates(self.macros, self.table)
 
     def bounds(self, lengths: np.ndarray) -> list[int]:
         if (lengths != self.header + self.n_sites).any():
@@ -206,12 +215,12 @@ class ChromosomeLayout(Layout):
         matrix[: self.header, VALUE] = np.nan
         return matrix.tobytes()
 
-    def random_content(self, rng: Rng) -> Content:
+    def random_data(self, rng: Rng) -> bytes:
         content = bytearray(self.blank)
         type(self).draw(self.packed, content, seed_from(rng))
         if self.draws_in_python:
             self.finish_constants(np.frombuffer(content).reshape(-1, 2))
-        return Content(self, bytes(content))
+        return bytes(content)
 
     def encode(self, symbols: list[tuple[int, float]]) -> np.ndarray:
         """Return the sites that spell (code, value) pairs."""

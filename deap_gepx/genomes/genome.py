@@ -1,6 +1,7 @@
 """What every kind of individual shares: content, copying, equality and expression."""
 
 import copy
+import functools
 import gc
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -47,6 +48,16 @@ class Genome:
     __slots__ = ("__dict__", "__weakref__", "_data", "_layout")
     _layout: Any
     _data: bytes
+
+    @classmethod
+    def _of(cls, layout: Layout, data: bytes) -> Self:
+        """Return ``cls(Content(layout, data))``, skipping constructors that add only a fitness."""
+        kind = _fitness_alone(cls)
+        if kind is None:
+            return cls(Content(layout, data))  # type: ignore[call-arg]
+        genome: Any = _new(cls)
+        genome._layout, genome._data, genome.fitness = layout, data, _new(kind)
+        return genome
 
     def _adopt(self, source: Any) -> bool:
         """Take the content of `source` if it has one."""
@@ -188,8 +199,18 @@ _is_plain_fitness: dict[type, bool] = {}
 def _note_fitness(kind: Any) -> None:
     if len(_is_plain_fitness) > 256:  # each unpickling makes a new class
         _is_plain_fitness.clear()
-    stock = getattr(kind, "__deepcopy__", None) is _STOCK_COPY
+    stock = isinstance(kind, type) and getattr(kind, "__deepcopy__", None) is _STOCK_COPY
     _is_plain_fitness[kind] = stock and not vars(kind())
+
+
+@functools.lru_cache(maxsize=64)
+def _fitness_alone(cls: Any) -> Any:
+    """Return the fitness class, if `creator` made `cls` from one of ours and a plain fitness."""
+    _, parent, attributes = vars(cls).get("reduce_args", (None, object, {}))
+    if not parent.__module__.startswith("deap_gepx.") or list(attributes) != ["fitness"]:
+        return None
+    _note_fitness(attributes["fitness"])
+    return attributes["fitness"] if _is_plain_fitness[attributes["fitness"]] else None
 
 
 def _restore(cls: type[Genome], layout: Layout, data: bytes) -> Genome:

@@ -115,7 +115,8 @@ class KarvaChromosome(Chromosome):
         genes, linker, rng
             As in `PrefixChromosome.random`.
         """
-        return cls(karva_layout(table_of(pset), head, genes, linker).random_content(rng))
+        layout = karva_layout(table_of(pset), head, genes, linker)
+        return cls._of(layout, layout.random_data(rng))
 
     @staticmethod
     def _spell(  # type: ignore[override]

@@ -11,6 +11,7 @@ A `Layout` is all that individuals of one run have in common. It is frozen and s
 import dataclasses
 import functools
 import random
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
@@ -63,11 +64,12 @@ def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
     return values
 
 
-_layouts: dict[Any, Any] = {}
+# Weak, since a run with substructures makes a new layout every few generations.
+_layouts: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
 
-def _restore(cls: type["Layout"], *fields: Any) -> "Layout":
-    return cls(*fields).interned()
+def _restore(cls: type["Layout"], fields: dict[str, Any]) -> "Layout":
+    return cls(**fields).interned()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,18 +179,18 @@ class Layout:
             raise ValueError(f"the linker {self.linker!r} is not in the symbol table")
 
     def interned(self) -> Self:
-        return _layouts.setdefault(self, self)
+        return _layouts.setdefault((type(self), *self.fields().values()), self)
 
-    def _fields(self) -> list[Any]:
-        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Equal for layouts that mean the same, though built in different processes."""
-        return repr([self.kind, self.table.fingerprint, *self._fields()[1:]])
+        return repr([self.kind, {**self.fields(), "table": self.table.fingerprint}])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), *self._fields())
+        return _restore, (type(self), self.fields())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -196,5 +198,9 @@ class Layout:
     def require_same(self, other: "Layout") -> None:
         if other is not self and other.fingerprint != self.fingerprint:
             same_symbols = other.table.fingerprint == self.table.fingerprint
-            what = "kinds, lengths or options" if same_symbols else "symbol tables (primitive sets)"
+            what = (
+                "kinds, options or substructures"
+                if same_symbols
+                else "symbol tables (primitive sets)"
+            )
             raise ValueError(f"individuals with different {what} cannot be mixed")

@@ -109,7 +109,8 @@ class PrefixChromosome(Chromosome):
             What a function short of operands does: return its first, or take neutral elements.
         rng : int, random.Random or numpy.random.Generator, optional
         """
-        return cls(prefix_layout(table_of(pset), length, genes, linker, repair).random_content(rng))
+        layout = prefix_layout(table_of(pset), length, genes, linker, repair)
+        return cls._of(layout, layout.random_data(rng))
 
     @staticmethod
     def _spell(  # type: ignore[override]

@@ -42,7 +42,8 @@ def _contents(value: Any) -> Any:
 
 
 def is_ours(function: types.FunctionType) -> bool:
-    return function.__code__.co_filename.startswith(str(PACKAGE_ROOT))
+    is_here = function.__code__.co_filename.startswith(str(PACKAGE_ROOT))
+    return is_here and "calls_users_code" not in vars(function)
 
 
 def _is_library(value: types.ModuleType | types.FunctionType) -> bool:

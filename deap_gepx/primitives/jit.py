@@ -95,6 +95,11 @@ def helper(function: Function) -> Function:
     return register_jitable(**_HELPER)(function)
 
 
+def summing(function: Function) -> Function:
+    """Like `inline`, and LLVM may reorder the function's sums so that they vectorise."""
+    return register_jitable(fastmath={"reassoc", "contract"}, **_INLINED)(function)
+
+
 def allocating(function: Function) -> Function:
     """Let kernels call `function`, which may create arrays. It stays plain Python."""
     return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)

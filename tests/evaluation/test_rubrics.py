@@ -131,3 +131,12 @@ def test_linear_weights_go_stale_and_are_never_refitted_on_held_out_data():
     assert gx.Evaluator(X, y).fit(individual).weights == pytest.approx((0, 1, 1), abs=1e-12)
     assert gx.mutRotate(individual)[0].weights is None
     assert gx.Evaluator(X, y)(formula("exp(1e4*a) + b", genes=2, linker="linear")) == (gx.WORST,)
+
+
+def test_an_ensemble_votes_and_failures_abstain():
+    voters = [formula("a, b, 0*a"), formula("b, a, 0*a"), formula("a/b, b, 0*a")]
+    classify = gx.classifier(voters, ["x", "y", "z"])
+    assert classify([3, 1, -1, 3], [1, 3, -1, 0]).tolist() == ["x", "y", "z", "x"]
+    assert gx.classifier([formula("a")], threshold=2)(a=3, b=0) == 1
+    with pytest.raises(ValueError, match="3 outputs cannot choose among 2"):
+        gx.classifier(voters)(1, 1)

@@ -2,23 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from support import individual_class
+from support import scored, shares
 
 import deap_gepx as gx
-
-
-def scored(rows, weights=None):
-    rows = [row if isinstance(row, tuple | list) else (row,) for row in rows]
-    cls = individual_class(list, weights or (-1.0,) * len(rows[0]))
-    population = [cls([i]) for i in range(len(rows))]
-    for individual, row in zip(population, rows):
-        individual.fitness.values = row
-    return population
-
-
-def shares(select, population, k=20_000, **options):
-    chosen = select(population, k, **options)
-    return np.bincount([each[0] for each in chosen], minlength=len(population)) / k
 
 
 def test_tournament_shares_with_ties_broken_by_later_objectives():

@@ -1,0 +1,132 @@
+"""Messy gene expression programming: short chromosomes over a growing library."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.algorithms.gep import GepLoop, run_in_place
+from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rates, Spend, State
+from deap_gepx.algorithms.pools import Pool, pool_of
+from deap_gepx.genomes.layout import whole_number
+from deap_gepx.genomes.population import Population
+from deap_gepx.operators.substructures import SubstructureLibrary
+from deap_gepx.primitives.randomness import seed_from
+
+
+def _uses(individuals: list[Any], code: int) -> np.ndarray:
+    """Tell for each individual whether it expresses a symbol."""
+    layout = dataclasses.replace(individuals[0]._layout, macros=()).interned()
+    genomes = Population.of(layout, [each._data for each in individuals])
+    batch = genomes.parts(np.arange(len(genomes)))
+    return np.logical_or.reduceat(batch.nodes[: batch.starts[-1], 0] == code, batch.starts[:-1])
+
+
+class MessyLoop(GepLoop):
+    def __init__(
+        self,
+        toolbox: Any,
+        mutations: Rates = DEFAULT_MUTATIONS,
+        crossovers: Rates = DEFAULT_CROSSOVERS,
+        elites: int = 1,
+        *,
+        library: SubstructureLibrary,
+        interval: int = 10,
+        sources: int = 10,
+    ) -> None:
+        super().__init__(toolbox, mutations, crossovers, elites)
+        self.library, self.interval = library, whole_number("interval", interval, 1)
+        self.sources = whole_number("sources", sources, 1)
+
+    def settings(self) -> dict[str, Any]:
+        own = {
+            "interval": self.interval,
+            "sources": self.sources,
+            "max_size": self.library.max_size,
+        }
+        return {**super().settings(), **own}
+
+    def start(self, pools: list[Pool], spend: Spend) -> State:
+        individuals = pools[0].individuals()
+        layouts = {getattr(each, "_layout", None) for each in individuals}
+        self.library.check(individuals[0])
+        if len(layouts) > 1:
+            raise ValueError("eaMessy needs chromosomes of one kind that share their entries")
+        if not individuals[0]._layout.macros and self.library.macros:
+            # A fresh population starts with the entries that the user has added.
+            layout = dataclasses.replace(
+                individuals[0]._layout, macros=self.library.macros
+            ).interned()
+            for individual in individuals:
+                individual._layout = layout
+                individual.constants = individual.constants  # makes linear weights stale
+                del individual.fitness.values
+        return super().start([pool_of(individuals, self.toolbox.clone)], spend)
+
+    def sync(self, pool: Pool) -> None:
+        """Make the library that of a population, which may have come from a checkpoint."""
+        self.library.macros = pool.individuals(np.zeros(1, np.int64))[0]._layout.macros
+
+    def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
+        if (generation + 1) % self.interval == 0:
+            state = State({"population": self._with_new_entry(state.pools["population"])})
+        return super().advance(state, generation, count, spend)
+
+    def _with_new_entry(self, pool: Pool) -> Pool:
+        self.sync(pool)
+        best = pool.best(min(len(pool), max(self.sources, self.elites)))
+        name = self.library.learn(pool.individuals(best))
+        if name is None:
+            return pool
+        individuals = pool.take(np.arange(len(pool))).individuals()
+        layout = dataclasses.replace(individuals[0]._layout, macros=self.library.macros).interned()
+        # Those who use the slot in its old meaning give way to copies of others.
+        survivors = np.arange(len(pool))
+        users = _uses(individuals, layout.table.codes[name])
+        survivors[users] = np.random.default_rng(seed_from(None)).choice(
+            survivors[~users], users.sum()
+        )
+        for position in np.flatnonzero(~users):
+            individuals[position]._layout = layout
+        for position in best:
+            self.library.compress(individuals[position])
+        return pool_of([individuals[position] for position in survivors], self.toolbox.clone)
+
+
+def eaMessy(
+    population: list[Any],
+    toolbox: Any,
+    ngen: int | None,
+    *,
+    library: SubstructureLibrary,
+    interval: int = 10,
+    sources: int = 10,
+    mutations: Rates = DEFAULT_MUTATIONS,
+    crossovers: Rates = DEFAULT_CROSSOVERS,
+    elites: int = 1,
+    **control: Any,
+) -> tuple[list[Any], Any]:
+    """Run `eaGEP` while frequent subexpressions of the best individuals become symbols.
+
+    Entries can be built from entries, so very short chromosomes can come to express large formulas.
+    When a slot gets a new meaning, the individuals that used the old one are replaced by copies of
+    others. No individual ever changes what it computes.
+
+    Parameters
+    ----------
+    population : list
+        Chromosomes made from ``library.pset``.
+    library : SubstructureLibrary
+        It is left with the entries of the last generation.
+    interval : int
+        Generations between new entries.
+    sources : int
+        How many of the best individuals are searched for subexpressions, and then compressed.
+    """
+    loop = MessyLoop(
+        toolbox, mutations, crossovers, elites, library=library, interval=interval, sources=sources
+    )
+    state, logbook = run_in_place(loop, population, ngen, control)
+    if state is not None:
+        loop.sync(state.pools["population"])
+    return population, logbook

@@ -1,0 +1,113 @@
+"""Local search on the constants of an expression."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.engine.marquardt import fit_constants
+from deap_gepx.engine.steps import finite_numbers
+from deap_gepx.evaluation.constants import ConstantEditor
+from deap_gepx.evaluation.evaluator import evaluator_in
+from deap_gepx.genomes.layout import BINARY, one_of, whole_number
+from deap_gepx.operators.variation import takes_arrays
+from deap_gepx.primitives.randomness import Rng, seed_from
+from deap_gepx.primitives.table import FIXED
+
+
+@takes_arrays
+def mutTune(individual: Any, *, evaluator: Any, iterations: int = 10) -> tuple[Any]:
+    """Fit the constants inside an expression by Levenberg-Marquardt, and write them back.
+
+    It minimises the squared error on the evaluator's data, with exact derivatives, or numerical
+    ones for a user's function that declares none. Linear weights are fitted along with the rest,
+    and the set's fixed constants stay. The result is kept only if it improves the evaluator's first
+    rubric. It takes chromosomes, sequential machines and trees.
+
+    Examples
+    --------
+    >>> x, pset = np.linspace(0, 2, 30), gx.PrimitiveSet(["x"], ["mul", "exp"])
+    >>> chromosome = gx.PrefixChromosome.from_expression("2*exp(1*x)", pset)
+    >>> _ = gx.mutTune(chromosome, evaluator=gx.Evaluator(x, 3.5 * np.exp(0.7 * x)))
+    >>> gx.to_sympy(chromosome, digits=6)
+    3.5*exp(0.7*x)
+    """
+    iterations = whole_number("iterations", iterations, 1)
+    editor = ConstantEditor("mutTune", individual, evaluator_in(evaluator, required=True))
+    batch, runner = editor.batch, editor.runner
+    problem, column_of = (
+        runner.problem(batch.outputs.shape[1]),
+        runner.data.column_of(batch.table.inputs),
+    )
+    fit_constants(
+        batch, problem, column_of, editor.n_weights, iterations, n_threads=runner.n_threads
+    )
+    editor.keep_improvements()
+    editor.write_back(as_symbols=False)
+    return (individual,)
+
+
+@takes_arrays
+def mutCreep(
+    individual: Any,
+    *,
+    evaluator: Any,
+    method: str = "creep",
+    constants: Iterable[float] | None = None,
+    rng: Rng = None,
+) -> tuple[Any]:
+    """Try another value for each expressed constant in turn, and keep what improves the score.
+
+    These are the local searches of Li, Zhou, Nelson and Tirpak (2004). Their three schedules are
+    ``Schedule(best=True)``, ``Schedule(until=n)`` and ``Schedule(every=n)`` in `eaGEP`.
+
+    Parameters
+    ----------
+    evaluator : Evaluator
+        Its first rubric decides.
+    method : {"creep", "random"}
+        Try a constant's two neighbours in the sorted list, or one other entry at random.
+    constants : sequence of float, optional
+        The list. By default, the primitive set's fixed constants.
+
+    Examples
+    --------
+    >>> pset = gx.PrimitiveSet(["x"], ["mul"], constants=[1, 2, 3, 5, 7])
+    >>> chromosome = gx.PrefixChromosome.from_symbols("mul 3 x", pset)
+    >>> print(*gx.mutCreep(chromosome, evaluator=gx.Evaluator([1, 2], [7, 14])))
+    5*x
+    """
+    one_of("method", method, ("creep", "random"))
+    editor = ConstantEditor("mutCreep", individual, evaluator_in(evaluator, required=True))
+    table, layout = editor.batch.table, getattr(individual, "_layout", None)
+    fixed = [
+        entry.value
+        for entry in table.entries
+        if entry.role == FIXED and entry.name == str(entry.value)
+    ]
+    choices = np.unique(finite_numbers("constants", fixed if constants is None else constants))
+    if len(choices) < 2:
+        raise ValueError("mutCreep needs two or more constants, in the primitive set or constants=")
+    if layout and layout.kind == BINARY and not table.ephemerals and not set(choices) <= set(fixed):
+        raise ValueError("without an ephemeral, codons can spell only the set's own constants")
+
+    leaves = np.flatnonzero(editor.origins >= editor.n_weights)
+    # Leaves with one origin move together. A constant's turn is its rank within its program.
+    keys, first, group = np.unique(
+        editor.owners[leaves] << 32 | editor.origins[leaves], return_index=True, return_inverse=True
+    )
+    turns = np.arange(len(keys)) - np.searchsorted(keys >> 32, keys >> 32)
+    current, last = editor.values[leaves[first]], len(choices) - 1
+    below, above = np.searchsorted(choices, current) - 1, np.searchsorted(choices, current, "right")
+    if method == "creep":
+        trials = [np.maximum(below, 0), np.minimum(above, last)]
+    else:
+        drawn = np.random.default_rng(seed_from(rng)).integers(last, size=len(keys))
+        trials = [(above + drawn) % len(choices)]
+    for turn in range(turns.max(initial=-1) + 1):
+        moving = turns[group] == turn
+        for trial in trials:
+            editor.values[leaves[moving]] = choices[trial[group[moving]]]
+            editor.keep_improvements()
+    editor.write_back(as_symbols=True)
+    return (individual,)
