@@ -75,7 +75,7 @@ class MessyLoop(GepLoop):
     def _with_new_entry(self, pool: Pool) -> Pool:
         self.sync(pool)
         best = pool.best(min(len(pool), max(self.sources, self.elites)))
-        name = self.library.learn(pool.individuals(best))
+        name = self.library.learn(pool.individuals(best), protected=max(self.elites, 1))
         if name is None:
             return pool
         individuals = pool.take(np.arange(len(pool))).individuals()

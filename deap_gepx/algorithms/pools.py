@@ -102,10 +102,8 @@ class ListPool:
 
     def best(self, count: int) -> np.ndarray:
         """Return the positions of the best, by the fitness's own comparison."""
-        usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf).tolist() or range(len(self))
-        ranked = sorted(
-            usable[::-1], key=lambda position: self.members[position].fitness, reverse=True
-        )
+        usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf)[::-1].tolist() or range(len(self))
+        ranked = sorted(usable, key=lambda position: self.members[position].fitness, reverse=True)
         return np.resize(np.array(ranked, np.int64), count)
 
     def take(self, positions: np.ndarray) -> "ListPool":
@@ -114,7 +112,7 @@ class ListPool:
     def select(
         self, operator: Operator, count: int, first: np.ndarray
     ) -> tuple["Pool", np.ndarray]:
-        """Select `count`, to follow those at `first`. Return a pool and where in it they all are."""
+        """Select `count` to follow those at `first`. Return a pool and their places in it."""
         chosen = [*self.individuals(first), *operator(self.members, count)]
         return ListPool(chosen, self.clone), np.arange(len(chosen))
 

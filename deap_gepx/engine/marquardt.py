@@ -92,12 +92,31 @@ def _parameters(
 
 
 @helper
+def _rescale(
+    nodes: np.ndarray, symbols: np.ndarray, parameter_of: np.ndarray, n_linear: int,
+    measured: np.ndarray, fitted: np.ndarray, change: np.ndarray, scales: np.ndarray,
+) -> None:  # fmt: skip
+    """Correct the steps of a term's constants, whose derivatives were taken under an old weight."""
+    scales[:] = 1.0
+    for node in range(len(nodes) - 1, -1, -1):
+        arity, first = symbols[nodes[node, 0]].arity, nodes[node, 1]
+        if arity == 2 and 0 <= parameter_of[first] < n_linear and fitted[first]:
+            scales[node] = measured[first] / fitted[first]
+        for k in range(arity):
+            scales[nodes[node, 1 + k]] = scales[node]
+        if parameter_of[node] >= n_linear:
+            change[parameter_of[node]] *= scales[node]
+
+
+@helper
 def _move(
     target: np.ndarray, source: np.ndarray, parameter_of: np.ndarray, change: np.ndarray, count: int
 ) -> None:
     for node in range(len(source)):
-        moves = 0 <= parameter_of[node] < count
-        target[node] = source[node] + (change[parameter_of[node]] if moves else 0.0)
+        moved = (
+            source[node] + change[parameter_of[node]] if 0 <= parameter_of[node] < count else np.nan
+        )
+        target[node] = moved if abs(moved) < np.inf else source[node]
 
 
 @kernel
@@ -172,7 +191,7 @@ def _fit(
             # A trial is judged with its best linear weights, which keeps it out of narrow valleys.
             explained = solve_normal(products, n, n_linear, n, 0.0, factor, change)
             reached = max(products[n, n] - explained, products[n, n] * 1e-12)
-            if reached < error:
+            if reached < error * (1 - 1e-13):  # a gain beyond the rounding of the sum
                 converged = reached > error * (1 - tolerance)
                 error, damping = reached, damping * (0.1 if iteration else 1)
                 _move(best, trial, parameter_of, change, n_linear)
@@ -188,6 +207,7 @@ def _fit(
             )
             if not promised < error * (1 - tolerance * 1e-2):
                 break
+            _rescale(own, symbols, parameter_of, n_linear, base, best, change, trial)
             _move(trial, base, parameter_of, change, n)
         errors[program] = error
     keep_alive(memory)

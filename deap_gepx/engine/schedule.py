@@ -76,7 +76,7 @@ def schedule(
     nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, chosen: np.ndarray,
     symbols: np.ndarray, stride: int, budget: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:  # fmt: skip
-    """Schedule the `chosen` programs, in rising order, on registers that are `stride` items apart.
+    """Schedule the `chosen` programs, in rising order, on registers `stride` items apart.
 
     A program reuses registers only if it would otherwise need more than `budget` items. Return the
     steps, where each program's steps start, the offsets of its outputs, the offset of each input

@@ -195,7 +195,7 @@ def interpret(
     seed: int = 0,
     n_threads: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Run a batch, or its `chosen` programs, on `columns`, of which input i is row ``column_of[i]``.
+    """Run a batch, or its `chosen` programs. Input i is ``columns[column_of[i]]``.
 
     Return each program's totals and, if asked for, its outputs as (programs, outputs, rows).
     """

@@ -1,6 +1,7 @@
 """Edit the constants of expressed individuals, and write the ones that help back."""
 
 import copy
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,19 @@ from deap import gp
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.evaluation.evaluator import Evaluator
-from deap_gepx.genomes.binary import encode_codons
+from deap_gepx.evaluation.rubrics import Aggregate
+from deap_gepx.genomes.binary import write_codon
 from deap_gepx.genomes.front_ends import is_stock
-from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
+from deap_gepx.genomes.layout import BINARY, CODE, VALUE, unpack
 from deap_gepx.genomes.population import Rows
 from deap_gepx.genomes.trees import is_tree, tree_batch
+from deap_gepx.primitives.jit import kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, INPUT
 
 
 class ConstantEditor:
-    """Holds the programs of an individual, or of `Rows`, and the first score of each.
+    """Holds the programs of an individual, or of `Rows`.
 
     Change ``batch.values``, then call `keep_improvements`, and at the end `write_back`.
     """
@@ -44,59 +47,87 @@ class ConstantEditor:
         if is_stochastic:
             raise ValueError(f"{name} needs scores that repeat: no random order or random function")
         self.n_weights = 0 if is_tree(individual) else individual._layout.n_weights
-        end = self.batch.starts[-1]
-        self.owners = np.repeat(np.arange(self.batch.n_programs), self.batch.sizes)
-        self.values, self._codes = self.batch.values[:end], self.batch.nodes[:end, 0]
-        is_number = self.batch.table.symbols["role"][self._codes] > INPUT
-        # The row or position that each constant came from, or -1.
-        self.origins = np.where(is_number, self.batch.nodes[:end, 1], -1)
-        self._original, self._kept = self.values.copy(), self.values.copy()
-        self._merits = self._score()
+        self.values = self.batch.values[: self.batch.starts[-1]]
+        self._original = self.values.copy()
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
 
-    def _score(self) -> np.ndarray:
-        scores = self._scorer.score(self.batch, lambda _: self._individual).sum(axis=1)
+    @functools.cached_property
+    def owners(self) -> np.ndarray:
+        """The program of each node."""
+        return np.repeat(np.arange(self.batch.n_programs), self.batch.sizes)
+
+    @functools.cached_property
+    def origins(self) -> np.ndarray:
+        """The row or position that each constant came from, or -1 for other nodes."""
+        nodes = self.batch.nodes[: len(self.values)]
+        return np.where(self.batch.table.symbols["role"][nodes[:, 0]] > INPUT, nodes[:, 1], -1)
+
+    @property
+    def judges_by_squares(self) -> bool:
+        """Whether a smaller sum of squares in float64 is sure to be a better score."""
+        rubric = self._scorer.rubrics[0]
+        is_squared = type(rubric) is Aggregate and rubric.name in ("mse", "rmse", "nmse")
+        return is_squared and self.runner.dtype == np.float64
+
+    def _merits(self, values: np.ndarray) -> np.ndarray:
+        batch = self.batch._replace(values=values)
+        scores = self._scorer.score(batch, lambda _: self._individual).sum(axis=1)
         return scores if self._scorer.rubrics[0].maximize else -scores
 
     def keep_improvements(self) -> None:
         """Undo the changes since the last call in every program that they did not improve."""
-        merits = self._score()
-        np.copyto(self._kept, self.values, where=(merits > self._merits)[self.owners])
-        self.values[:], self._merits = self._kept, np.maximum(merits, self._merits)
+        kept, best = self._kept or (self._original, self._merits(self._original))
+        merits = self._merits(self.values)
+        np.copyto(self.values, kept, where=(merits <= best)[self.owners])
+        self._kept = self.values.copy(), np.maximum(merits, best)
 
     def write_back(self, *, as_symbols: bool) -> None:
         """Store the constants. With `as_symbols`, a fixed constant's value becomes that symbol."""
-        table = self.batch.table
-        changed = np.flatnonzero((self.values != self._original) & (self.origins >= 0))
-        origins, values, codes = self.origins[changed], self.values[changed], self._codes[changed]
-        if as_symbols:
-            codes = np.array([table.lookup(value)[0] for value in values.tolist()], np.int32)
-        if not isinstance(self._rows, Rows):
-            for origin, value in zip(origins.tolist(), values.tolist()):
-                node = self._individual[origin]
-                # Nodes are shared between trees, so the old one is left as it is.
-                node = (
-                    copy.copy(node)
-                    if type(node) is not gp.Terminal
-                    else gp.Terminal(value, False, node.ret)
-                )
-                node.value = value
-                self._individual[origin] = node
-            return
-        layout, population = self._rows._layout, self._rows.population
-        genomes, sites = self._rows.chosen[self.owners[changed]], population.sites
-        in_header = origins < layout.header
-        sites[genomes[in_header], origins[in_header], VALUE] = values[in_header]
-        if layout.kind != MACHINE:
-            genomes, origins, values, codes = (
-                a[~in_header] for a in (genomes, origins, values, codes)
-            )
-            rows = genomes[:, None], origins[:, None] + np.arange(layout.codon)
-            is_free = (table.symbols["role"][codes] == CONSTANT)[:, None]
-            unused = sites[(*rows, VALUE)] if layout.kind == BINARY else 0.0
-            sites[(*rows, VALUE)] = np.where(is_free, values[:, None], unused)
-            if as_symbols and layout.kind == BINARY:
-                codes = encode_codons(codes.astype(np.int64), layout.packed)[:, CODE]
+        table, nodes, _, starts, _ = self.batch
+        changed = np.flatnonzero(self.values.view(np.int64) != self._original.view(np.int64))
+        if isinstance(self._rows, Rows):
             if as_symbols:
-                sites[(*rows, CODE)] = codes.reshape(-1, layout.codon)
-        if self._individual is not self._rows:
-            self._individual._data = population.content(0)
+                nodes[changed, 0] = [table.lookup(v)[0] for v in self.values[changed].tolist()]
+            population, chosen = self._rows.population, self._rows.chosen
+            _store(
+                nodes,
+                self.values,
+                starts,
+                changed,
+                population.sites,
+                chosen,
+                population.layout.packed,
+                as_symbols,
+            )
+            if self._individual is not self._rows:
+                self._individual._data = population.content(0)
+            return
+        for origin, value in zip(nodes[changed, 1].tolist(), self.values[changed].tolist()):
+            # Nodes are shared between trees, so the old one is left as it is.
+            old = self._individual[origin]
+            new = gp.Terminal(value, False, old.ret) if type(old) is gp.Terminal else copy.copy(old)
+            new.value = value
+            self._individual[origin] = new
+
+
+@kernel
+def _store(
+    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, changed: np.ndarray,
+    sites: np.ndarray, chosen: np.ndarray, packed: bytes, as_symbols: bool,
+) -> None:  # fmt: skip
+    spec, symbols = unpack(packed)
+    program = 0
+    for node in changed:
+        while node >= starts[program + 1]:
+            program += 1
+        genome, code, row = sites[chosen[program]], nodes[node, 0], nodes[node, 1]
+        if row < spec.header:
+            genome[row, VALUE] = values[node]
+        elif spec.kind != BINARY:
+            genome[row, CODE] = code
+            genome[row, VALUE] = values[node] if symbols[code].role == CONSTANT else 0.0
+        else:
+            if as_symbols:
+                write_codon(genome, row, code, 0, spec)
+            if symbols[code].role == CONSTANT:
+                genome[row : row + spec.codon, VALUE] = values[node]

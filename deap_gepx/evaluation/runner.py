@@ -118,7 +118,7 @@ class Runner:
         """Return what constants are tuned on."""
         if n_outputs != self.data.n_targets:
             raise ValueError(
-                f"tuning needs one target per output: y has {self.data.n_targets} and the individual {n_outputs}"
+                f"tuning needs one target per output, not {self.data.n_targets} for {n_outputs}"
             )
         return self._problem
 

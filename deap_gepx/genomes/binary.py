@@ -100,7 +100,7 @@ def _draw(packed: bytes, content: bytearray, seed: int) -> None:
 
 
 @kernel
-def encode_codons(codes: np.ndarray, packed: bytes) -> np.ndarray:
+def _encode(codes: np.ndarray, packed: bytes) -> np.ndarray:
     spec, _ = unpack(packed)
     sites = np.zeros((len(codes) * spec.codon, 2))
     for i in range(len(codes)):
@@ -171,7 +171,7 @@ class BinaryLayout(ChromosomeLayout):
             )
         sites = self.standard[self.header :].copy()
         spelled = sites[: len(codes) * self.codon]
-        spelled[:, CODE] = encode_codons(codes, self.packed)[:, CODE]
+        spelled[:, CODE] = _encode(codes, self.packed)[:, CODE]
         given = np.repeat(self.table.symbols["role"][codes] == CONSTANT, self.codon)
         spelled[given, VALUE] = np.repeat(values, self.codon)[given]
         return sites

@@ -35,9 +35,9 @@ from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number
 Linker = str | Callable[..., Any] | None
 
 # Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places)``
-# writes the coding region of the gene at row `start` in reading order, with the row that each symbol
-# came from. It returns the number of symbols, and of operands that they still lack. `LOWER`
-# turns them into nodes.
+# writes the coding region of the gene at row `start` in reading order, with the row that each
+# symbol came from. It returns the number of symbols, and of operands that they still lack.
+# `LOWER` turns them into nodes.
 READ: Any = None
 LOWER: Any = None
 

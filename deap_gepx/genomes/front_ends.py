@@ -37,14 +37,9 @@ def _expressed(individual: Any) -> Program:
     return program
 
 
-def is_stock(kind: type) -> bool:
+def is_stock(kind: Any) -> bool:
     """Tell whether a class is one of our genomes and still expresses itself as they do."""
-    owner = next((base for base in kind.__mro__ if "express" in vars(base)), None)
-    return (
-        owner is not None
-        and issubclass(owner, Genome)
-        and owner.__module__.startswith("deap_gepx.")
-    )
+    return issubclass(kind, Genome) and kind.express in (Genome.express, RegisterMachine.express)
 
 
 def program_of(

@@ -232,17 +232,19 @@ class SubstructureLibrary:
         if self._macros.pop(self._table.codes.get(name, HOLE), None) is None:
             raise ValueError(f"{name!r} is not an entry; the entries are {list(self.entries)}")
 
-    def learn(self, elite: Iterable[Any]) -> str | None:
+    def learn(self, elite: Iterable[Any], *, protected: int = 1) -> str | None:
         """Enter the subexpression that would shorten `elite` most, and return its name.
 
-        It takes a free slot, or that of an entry which none of `elite` uses.
+        It takes the slot that `elite` uses least, and never one that its first `protected` use.
         """
         counts: collections.Counter[Term] = collections.Counter()
-        used: set[int] = set()
-        for individual in elite:
+        uses: collections.Counter[int] = collections.Counter()
+        needed: set[int] = set()
+        for rank, individual in enumerate(elite):
             self.check(individual)
             parts = [part for gene in gene_terms(individual) for part in in_order(gene)]
-            used.update(part.code for part in parts)
+            uses.update(part.code for part in parts)
+            needed.update(uses if rank < protected else ())
             if individual._layout.macros == self.macros:
                 counts.update(
                     p
@@ -257,7 +259,9 @@ class SubstructureLibrary:
             if p.size - holes[p] > 2
         }
         for pattern in sorted(savings, key=savings.__getitem__, reverse=True):
-            free = sorted(self._free(holes[pattern], used), key=self._macros.__contains__)
+            free = sorted(
+                self._free(holes[pattern], needed), key=lambda s: (s in self._macros, uses[s])
+            )
             template = self._flattened(pattern) if free and savings[pattern] else None
             if template is not None and template not in self._macros.values():
                 self._macros[free[0]] = template

@@ -42,7 +42,9 @@ def mutTune(individual: Any, *, evaluator: Any, iterations: int = 10) -> tuple[A
     fit_constants(
         batch, problem, column_of, editor.n_weights, iterations, n_threads=runner.n_threads
     )
-    editor.keep_improvements()
+    # The error with the final linear weights was predicted, not measured.
+    if editor.n_weights or not editor.judges_by_squares:
+        editor.keep_improvements()
     editor.write_back(as_symbols=False)
     return (individual,)
 

@@ -2,7 +2,7 @@
 
 Sympy expands a `Piecewise` that it finds in a condition or a power, at a cost that is exponential
 in the nesting, and fails on the branches that divide by zero. So formulas are built with `Cases`,
-which at the end becomes `Piecewise` everywhere but inside conditions.
+which at the end becomes `Piecewise` everywhere else.
 """
 
 from typing import Any
@@ -52,7 +52,7 @@ def without_piecewise(expression: Any) -> Any:
 
 
 def with_piecewise(expression: Any) -> Any:
-    if not expression.has(Cases):
+    if expression.is_Pow or not expression.has(Cases):
         return expression
     if isinstance(expression, Cases):
         pairs = ((with_piecewise(value), test) for value, test in expression._pairs())
