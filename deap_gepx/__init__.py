@@ -20,6 +20,7 @@ from deap_gepx.genomes.front_ends import compile as compile
 from deap_gepx.genomes.karva import KarvaChromosome
 from deap_gepx.genomes.machine import RegisterMachine
 from deap_gepx.genomes.prefix import PrefixChromosome
+from deap_gepx.operators.climbing import mutClimb
 from deap_gepx.operators.lexicase import selLexicase
 from deap_gepx.operators.machine import cxMultiset, mutEffective, mutInsertDelete
 from deap_gepx.operators.pareto import selNSGA2
@@ -63,6 +64,7 @@ __all__ = [
     "eaPareto",
     "keepValid",
     "load",
+    "mutClimb",
     "mutConstants",
     "mutCreep",
     "mutEffective",

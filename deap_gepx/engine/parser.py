@@ -33,11 +33,11 @@ class Term(NamedTuple):
     size: int = 1
 
 
-class _Missing(Exception):
+class Unspellable(Exception):
     """The set cannot spell something."""
 
 
-class _Builder:
+class Builder:
     """Spells operations with whatever functions a set has."""
 
     def __init__(self, table: SymbolTable) -> None:
@@ -45,7 +45,7 @@ class _Builder:
 
     def number(self, value: float) -> Term:
         if not math.isfinite(value):
-            raise _Missing(f"the constant {value} is not finite")
+            raise Unspellable(f"the constant {value} is not finite")
         return Term(self.table.lookup(value)[0], value=value)
 
     def terminal(self, name: str) -> Term:
@@ -54,14 +54,14 @@ class _Builder:
             return Term(code)
         if name == "pi":
             return self.number(math.pi)
-        raise _Missing(
+        raise Unspellable(
             f"{name!r} is not an input or a constant; the inputs are {self.table.inputs}"
         )
 
-    def _apply(self, code: int, operands: tuple[Term, ...]) -> Term:
+    def apply(self, code: int, operands: tuple[Term, ...]) -> Term:
         if len(operands) != self.table.arities[code]:
             name, arity = self.table.entries[code].name, self.table.arities[code]
-            raise _Missing(f"{name} takes {arity} operands, not {len(operands)}")
+            raise Unspellable(f"{name} takes {arity} operands, not {len(operands)}")
         return Term(code, operands, None, 1 + sum(operand.size for operand in operands))
 
     def has(self, builtin: str) -> bool:
@@ -69,14 +69,14 @@ class _Builder:
 
     def call(self, name: str, *operands: Term) -> Term:
         code = self.table.function_code(name)
-        return self.builtin(name, *operands) if code is None else self._apply(code, operands)
+        return self.builtin(name, *operands) if code is None else self.apply(code, operands)
 
     def builtin(self, name: str, *operands: Term) -> Term:
         values = [operand.value for operand in operands]
         if name == "neg" and len(values) == 1 and values[0] is not None:
             return self.number(-values[0])
         if self.has(name):
-            return self._apply(self.table.builtin_codes[name], operands)
+            return self.apply(self.table.builtin_codes[name], operands)
         if name == "neg" and (self.has("sub") or self.has("mul")):
             other, factor = ("sub", 0.0) if self.has("sub") else ("mul", -1.0)
             return self.builtin(other, self.number(factor), *operands)
@@ -91,20 +91,20 @@ class _Builder:
                 inverse = self.builtin("inv", operands[1])
                 return inverse if values[0] == 1 else self.builtin("mul", operands[0], inverse)
         if name == "pow" and len(values) == 2 and values[1] is not None:
-            return self._power(operands[0], values[1])
-        raise _Missing(f"the primitive set has no function {name!r}")
+            return self.power(operands[0], values[1])
+        raise Unspellable(f"the primitive set has no function {name!r}")
 
-    def _power(self, base: Term, exponent: float) -> Term:
+    def power(self, base: Term, exponent: float) -> Term:
         named = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}.get(exponent, "")
         if self.has(named):
             return self.builtin(named, base)
         if exponent < 0:
-            return self.builtin("div", self.number(1.0), self._power(base, -exponent))
+            return self.builtin("div", self.number(1.0), self.power(base, -exponent))
         if exponent == 1:
             return base
         if exponent != int(exponent) or not 1 < exponent <= _MAX_REPEATED_FACTORS:
-            raise _Missing("the primitive set has no function 'pow'")
-        return self.builtin("mul", self._power(base, exponent - 1), base)
+            raise Unspellable("the primitive set has no function 'pow'")
+        return self.builtin("mul", self.power(base, exponent - 1), base)
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str, int]]:
@@ -124,7 +124,7 @@ class _Open(NamedTuple):
     position: int
 
 
-def _parse_text(text: str, build: _Builder) -> list[Term]:
+def _parse_text(text: str, build: Builder) -> list[Term]:
     """Dijkstra's shunting yard, which takes any depth of brackets."""
     if len(text) > MAX_TEXT:
         raise ValueError(f"a formula of {len(text)} characters is over the limit, {MAX_TEXT}")
@@ -144,7 +144,7 @@ def _parse_text(text: str, build: _Builder) -> list[Term]:
                 terms[first:] = [
                     (build.call if strength < 0 else build.builtin)(name, *terms[first:])
                 ]
-        except _Missing as missing:
+        except Unspellable as missing:
             refuse(str(missing), position)
 
     tokens, wants_operand, index = list(_tokens(text)), True, 0
@@ -159,7 +159,7 @@ def _parse_text(text: str, build: _Builder) -> list[Term]:
                 terms.append(
                     build.number(float(word)) if kind == "number" else build.terminal(word)
                 )
-            except _Missing as missing:
+            except Unspellable as missing:
                 refuse(str(missing), position)
             wants_operand = False
         elif wants_operand and word in ("(", "-"):
@@ -187,7 +187,7 @@ def _parse_text(text: str, build: _Builder) -> list[Term]:
     return terms
 
 
-def _from_sympy(expression: Any, build: _Builder) -> Term:
+def _from_sympy(expression: Any, build: Builder) -> Term:
     def fold(name: str, parts: Any) -> Term:
         first, *rest = parts
         for part in rest:
@@ -231,13 +231,13 @@ def _from_sympy(expression: Any, build: _Builder) -> Term:
         parts = convert(expression.args)
         return build.builtin("abs", *parts) if name == "Abs" else fold(name.lower(), parts)
     if not expression.is_Function or name == "Piecewise":
-        raise _Missing(f"{expression} cannot be written with the functions of a primitive set")
+        raise Unspellable(f"{expression} cannot be written with the functions of a primitive set")
     return build.call(name, *convert(expression.args))
 
 
 def parse(formula: Any, table: SymbolTable) -> list[Term]:
     """Return the term of each output of a formula: text, a sympy expression, or a list of them."""
-    build = _Builder(table)
+    build = Builder(table)
     if isinstance(formula, str):
         return _parse_text(formula, build)
     if isinstance(formula, list | tuple) and formula:
@@ -246,7 +246,7 @@ def parse(formula: Any, table: SymbolTable) -> list[Term]:
         raise TypeError(f"a formula must be text or a sympy expression, not {formula!r}")
     try:
         return [_from_sympy(formula, build)]
-    except _Missing as missing:
+    except Unspellable as missing:
         raise ValueError(str(missing)) from None
     except RecursionError:
         raise ValueError("the sympy expression nests too deeply; pass it as text") from None

@@ -213,6 +213,31 @@ def moments(
     totals[0] = merged
 
 
+def projections(
+    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
+    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
+) -> None:  # fmt: skip
+    """Sum an output's weighted squares, their squares, and its products with some vectors.
+
+    The first row of targets is the weights. The first setting is how many vectors follow it.
+    """
+    output, n_vectors = pointer_to(registers, outputs[0]), int(settings[0])
+    squares = fourths = 0.0
+    for i in range(count):
+        square = targets[i] * output[i] * output[i]
+        squares, fourths = squares + square, fourths + square * square
+    totals[0], totals[1] = totals[0] + squares, totals[1] + fourths
+    for k in range(0, n_vectors if squares < np.inf else 0, 2):
+        one = pointer_to(targets, (k + 1) * target_stride)
+        other = pointer_to(targets, min(k + 2, n_vectors) * target_stride)
+        first = second = 0.0
+        for i in range(count):
+            first, second = first + output[i] * one[i], second + output[i] * other[i]
+        totals[2 + k] += first
+        if k + 1 < n_vectors:
+            totals[3 + k] += second
+
+
 @inline
 def _centred(a: float, a_mean: float, b: float, b_mean: float) -> float:
     return (a - a_mean) * (b - b_mean)

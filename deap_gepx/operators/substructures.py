@@ -33,7 +33,7 @@ def _node(code: int, operands: Iterable[Term] = (), value: float | None = None) 
     return Term(code, operands, value, 1 + sum(operand.size for operand in operands))
 
 
-def _template(term: Term) -> Template:
+def template_of(term: Term) -> Template:
     return tuple((part.code, part.value or 0.0) for part in in_order(term))
 
 
@@ -107,7 +107,7 @@ def _respell(individual: Any, before: list[Term], after: list[Term]) -> bool:
     layout, matrix = individual._layout, individual._matrix.copy()
     for gene, (old, new) in enumerate(zip(before, after)):
         parts = in_order(new, breadth_first=layout.kind == KARVA)
-        if _template(old) == _template(new):
+        if template_of(old) == template_of(new):
             continue
         if len(parts) > layout.length or any(part.operands for part in parts[layout.head :]):
             return False
@@ -200,7 +200,7 @@ class SubstructureLibrary:
 
     def _flattened(self, pattern: Term) -> Template | None:
         """Return a pattern with no slot in it, or None if it uses an empty one or is too large."""
-        template = _template(_expanded(pattern, self._macros, self._table))
+        template = template_of(_expanded(pattern, self._macros, self._table))
         usable = len(template) <= self.max_size and not any(c in self._slots for c, _ in template)
         return template if usable else None
 
@@ -252,7 +252,7 @@ class SubstructureLibrary:
                     if 2 < part.size <= _MAX_PATTERN
                     for p, _ in _patterns(part, 2)
                 )
-        holes = {pattern: _template(pattern).count((HOLE, 0.0)) for pattern in counts}
+        holes = {pattern: template_of(pattern).count((HOLE, 0.0)) for pattern in counts}
         savings = {
             p: (count - 1) * (p.size - 1 - holes[p])
             for p, count in counts.items()
@@ -317,7 +317,7 @@ class SubstructureLibrary:
 
         before = gene_terms(individual)
         after = [_rewritten(gene, shorten) for gene in before]
-        return list(map(_template, after)) != list(map(_template, before)) and _respell(
+        return list(map(template_of, after)) != list(map(template_of, before)) and _respell(
             individual, before, after
         )
 

@@ -1,0 +1,247 @@
+"""The estimators' search: many short climbs, in whichever views have done best.
+
+Two kinds of climb take turns. One allows few terms at a high price per symbol and starts mostly
+from nothing, which is how an exact formula is found. The other goes on from the best model at the
+price that statistics sets, which is how noisy data is fitted. The worse the best fit so far, the
+more of the second there is.
+"""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.estimators.algebra import Expression, summands
+from deap_gepx.estimators.formulas import Formula, Workshop
+from deap_gepx.estimators.views import View, views_of
+from deap_gepx.evaluation.additive import Terms
+from deap_gepx.evaluation.objectives import Objective
+from deap_gepx.operators.climbing import JOINT, Climber, Model
+from deap_gepx.operators.edits import forbidden_masks, grammar_of
+from deap_gepx.primitives.pset import function_entry
+from deap_gepx.primitives.table import SymbolTable
+
+_TERM_LENGTH = 28
+_MAX_TERMS = 20
+P = dict(kappa=0.5, noisy=2e-3, rows=1024, lo=0.03, hi=0.3, fresh=0.6, width=300, scaled=0.03, gs=0.35, r=4, maxsteps=10, gw=200)
+
+
+@dataclasses.dataclass
+class Findings:
+    """What a search has found. It holds no data, and two of them can be merged."""
+
+    # The best formula of each size, apart for those with a pole.
+    formulas: dict[tuple[int, bool], Formula] = dataclasses.field(default_factory=dict)
+    # For each view, the best model of each size.
+    models: dict[tuple[int, int], Model] = dataclasses.field(default_factory=dict)
+    # For each view, the lowest cost of a formula that came from it.
+    costs: dict[int, float] = dataclasses.field(default_factory=dict)
+    n_climbs: int = 0
+
+    def merge(self, other: "Findings") -> None:
+        for name in ("formulas", "models"):
+            own = getattr(self, name)
+            own.update({k: v for k, v in getattr(other, name).items() if k not in own or v.error < own[k].error})
+        self.costs = {k: min(v, self.costs.get(k, v)) for k, v in {**self.costs, **other.costs}.items()}
+        self.n_climbs = max(self.n_climbs, other.n_climbs)
+
+
+@dataclasses.dataclass
+class Task:
+    """All that defines a search."""
+
+    table: SymbolTable
+    objective: Objective
+    n_cases: float
+    max_size: int
+    forbidden: Mapping[str, Sequence[str]]
+    n_threads: int = 1
+
+
+def _between_rows(columns: np.ndarray, count: int) -> np.ndarray:
+    """Return points on lines through pairs of rows, a little past their ends but within range."""
+    rng = np.random.default_rng(0)
+    a, b = (columns[:, rng.integers(columns.shape[1], size=count)] for _ in range(2))
+    points = a + rng.uniform(-0.25, 1.0, count) * (b - a)
+    return np.ascontiguousarray(points.clip(columns.min(axis=1)[:, None], columns.max(axis=1)[:, None]))
+
+
+class Search:
+    def __init__(self, task: Task, findings: Findings | None = None) -> None:
+        self.task, self.objective, self.findings = task, task.objective, findings or Findings()
+        table = task.table.including(function_entry("plog"))[0]
+        length = max(1, min(_TERM_LENGTH, task.max_size))
+        self._terms = Terms(table, max(length, 2), np.arange(len(table.inputs)), task.n_threads)
+        self.workshop = Workshop(
+            task.table, self.objective, task.n_cases, task.max_size, forbidden_masks(task.table, task.forbidden)
+        )
+        self._probes = _between_rows(self.objective.columns, 1024)
+        self._views = views_of(self.objective, self._terms)
+        # What a symbol must gain. A term of one input has four, and should cost as in the BIC.
+        self.price = P['kappa'] * (1 + math.log(max(task.n_cases, 2))) / task.n_cases
+        self._deadline, self._max_work = math.inf, math.inf
+
+    @property
+    def work(self) -> float:
+        return self._terms.work + self.workshop.work
+
+    def cost(self, formula: Formula) -> float:
+        return self.objective.deviance(formula.error) + self.price * formula.size
+
+    @property
+    def unexplained(self) -> float:
+        """The share of a constant's error that the best formula leaves."""
+        errors = [formula.error for formula in self.findings.formulas.values()]
+        return min(errors, default=math.inf) / max(self.objective.baseline, 1e-300)
+
+    @property
+    def is_exact(self) -> bool:
+        return any(f.error <= self.objective.floor for f in self.findings.formulas.values())
+
+    def _is_new(self, formula: Formula) -> bool:
+        limit = self.objective.deviance(formula.error) + 1e-6
+        return not any(
+            size <= formula.size and pole <= formula.has_pole and self.objective.deviance(known.error) <= limit
+            for (size, pole), known in self.findings.formulas.items()
+        )
+
+    def offer(self, expression: Expression) -> float:
+        """Fit a formula, keep it if nothing as small is as good, and return its cost."""
+        formula = self.workshop.fitted(expression)
+        if formula is None:
+            return math.inf
+        if formula.error < 1e-10 * self.objective.baseline:
+            formula = self.workshop.tidied(formula)
+        self.keep(formula)
+        return self.cost(formula)
+
+    def keep(self, formula: Formula) -> None:
+        if formula.size <= self.task.max_size and self._is_new(formula):
+            formula = formula._replace(has_pole=self.workshop.has_pole(formula, self._probes))
+            if self._is_new(formula):
+                self.findings.formulas[formula.size, formula.has_pole] = formula
+
+    def start_from(self, expression: Expression) -> None:
+        """Take in a formula as it is, and its terms as a model to go on from."""
+        self.offer(expression)
+        spellings = map(self.workshop.pairs_of, summands(expression))
+        terms = [np.array(pairs) for pairs in spellings if pairs and len(pairs) <= self._terms.length]
+        climber = self._climber(self._views[0], np.random.default_rng(0), grows=True)
+        model = climber.fitted(terms[:_MAX_TERMS])
+        if model.error < math.inf:
+            self._note(0, climber, model)
+
+    def _climber(self, view: View, rng: np.random.Generator, grows: bool) -> Climber:
+        unexplained, n_cases = min(self.unexplained, 1.0), self.task.n_cases
+        is_noisy = unexplained > P['noisy']
+        scaled = (P['gs'] if is_noisy else 0.15) if grows else P['scaled']
+        grammar = grammar_of(self._terms.table, self.task.forbidden, view.wrapper, scaled)
+        room = self.task.max_size - 1 - 2 * len(view.free)
+        climber = Climber(self._terms, view.objective, grammar, rng, _MAX_TERMS, room, self.price, len(view.free))
+        if grows:
+            climber.n_rows = int(np.clip(5000 * math.sqrt(unexplained), 128, P['rows']))
+            climber.probes = self._probes if is_noisy else None
+            climber.price *= 2 ** rng.uniform(-0.7, 0.5)
+            climber.width, climber.rounds = P['gw'], int(rng.integers(2, 4))
+        else:
+            price = math.exp(rng.uniform(math.log(P['lo']), math.log(P['hi'])))
+            climber.price = max(price if self.objective.is_regression else price * self.objective.baseline / 10, self.price)
+            climber.max_terms = int(rng.choice([1, 2, 2, 3] if view.name == "log" else [1, 2, 3, 3, 4, 5]))
+            climber.n_rows, climber.rounds = 64 + 32 * (len(view.free) > 5), int(rng.integers(2, P['r'] + 1))
+            climber.width = P['width']
+        climber.price = min(climber.price, 1.0) if n_cases > 1 else 1.0
+        return climber
+
+    def _note(self, index: int, climber: Climber, model: Model) -> bool:
+        """Keep a model if it is on its view's trade-off of error against size."""
+        size, models = climber.size(model.terms), self.findings.models
+        limit = climber.objective.deviance(model.error) + 1e-4
+        if any(i == index and s <= size and climber.objective.deviance(m.error) <= limit for (i, s), m in models.items()):
+            return False
+        models[index, size] = model._replace(values=None, outputs=None)
+        return True
+
+    def _publish(self, index: int, model: Model) -> None:
+        view, costs = self._views[index], self.findings.costs
+        cost = min(map(self.offer, view.expressions(model, self._terms)))
+        costs[index] = min(cost, costs.get(index, math.inf))
+
+    def _is_spent(self) -> bool:
+        return self.work >= self._max_work or time.perf_counter() >= self._deadline
+
+    def _climb(self, index: int, rng: np.random.Generator, grows: bool) -> None:
+        view = self._views[index]
+        climber = self._climber(view, rng, grows)
+        known = [model for (i, _), model in self.findings.models.items() if i == index]
+        terms = list(view.free)
+        if known and rng.random() > (0.05 if grows else P['fresh']):
+            start = min(known, key=climber.cost) if grows or rng.random() < 0.5 else known[rng.integers(len(known))]
+            own = list(start.terms[climber.n_free :])
+            # Dropping terms is what gets a climb out of where the last one ended.
+            n_dropped = max(int(rng.integers(3 if grows else 2)), len(own) - climber.max_terms)
+            terms += [own[k] for k in sorted(rng.permutation(len(own))[n_dropped:])]
+        model = climber.fitted(terms)
+        if model.error == math.inf:
+            return
+        best, tried = model if self._note(index, climber, model) else None, set[int]()
+        for _ in range(3 * P['maxsteps'] if grows else P['maxsteps'] + climber.max_terms * 2):
+            slot = climber.next_slot(model, tried)
+            if slot is None or self._is_spent() or model.error <= view.objective.floor * 1e6:
+                break
+            found = climber.step(model, slot)
+            tried = tried | {slot} if found is model else set()
+            model = found
+            if not tried and self._note(index, climber, model):
+                if best is not None and (index == 0 or len(best.terms) == climber.n_free):
+                    self._publish(index, best)
+                best = model
+        if best is not None:
+            self._publish(index, best)
+
+    def _next_climb(self, rng: np.random.Generator) -> tuple[int, bool]:
+        findings, n_views = self.findings, len(self._views)
+        if findings.n_climbs < n_views:
+            return (findings.n_climbs + 1) % n_views, False
+        unexplained = self.unexplained
+        grows = rng.random() < (0.7 if unexplained > 10 * P['noisy'] else 0.3 if unexplained > P['noisy'] else 0.03)
+        ranked = sorted(range(n_views), key=lambda index: findings.costs.get(index, math.inf))
+        if grows:
+            return (0 if rng.random() < 0.5 else ranked[0]), True
+        shares = np.array([{"plain": 3.0, "log": 2.0}.get(view.name, 1.0) for view in self._views])
+        shares[ranked[0]] += 2
+        return int(rng.choice(n_views, p=shares / shares.sum())), False
+
+    def run(self, seed: int, max_work: float, deadline: float) -> None:
+        """Climb until this much more work is done, the deadline has passed or the fit is exact."""
+        rng = np.random.default_rng(seed)
+        self._max_work, self._deadline = self.work + max_work, deadline
+        if not self.findings.formulas:
+            self.offer(float(self.objective.start(np.sum(self.objective.weights * self.objective.target))))
+        while not self._is_spent():
+            index, grows = self._next_climb(rng)
+            self._climb(index, rng, grows)
+            self.findings.n_climbs += 1
+            self._terms.work += 200
+            if self.is_exact:  # a little longer, in case there is a shorter way to write it
+                self._max_work = min(self._max_work, self.work + 30_000)
+
+    def finish(self, deadline: float) -> tuple[list[Formula], int]:
+        """Return the trade-off of tidied formulas by size, and the number of the chosen one."""
+        formulas = sorted(self.findings.formulas.values(), key=lambda f: (f.has_pole, self.cost(f)))
+        self.findings = dataclasses.replace(self.findings, formulas={})
+        for rank, formula in enumerate(formulas):
+            if self._is_new(formula):
+                in_time = rank < 2 or time.perf_counter() < deadline
+                self.keep(self.workshop.tidied(formula) if in_time and not formula.is_tidy else formula)
+        kept, self.findings.formulas = sorted(self.findings.formulas.values(), key=lambda f: (f.size, f.has_pole)), {}
+        for formula in kept:
+            if self._is_new(formula):
+                self.findings.formulas[formula.size, formula.has_pole] = formula
+        front = list(self.findings.formulas.values())
+        best = min((formula for formula in front if not formula.has_pole), key=self.cost)
+        # Where the fit is all but perfect, a few percent of what is left is not worth a symbol.
+        bar = best.error + min(0.1 * best.error, 1e-4 * self.objective.baseline)
+        return front, next(i for i, f in enumerate(front) if f.error <= bar and not f.has_pole)
