@@ -1,7 +1,11 @@
 """Gene expression programming and register machines for DEAP, on a compiled evaluator."""
 
+import importlib.util
+from typing import Any
+
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import eaGEP
+from deap_gepx.algorithms.islands import eaIslands
 from deap_gepx.algorithms.loop import Schedule
 from deap_gepx.algorithms.messy import eaMessy
 from deap_gepx.algorithms.pareto import eaPareto
@@ -60,6 +64,7 @@ __all__ = [
     "cxNPoint",
     "cxSubtree",
     "eaGEP",
+    "eaIslands",
     "eaMessy",
     "eaPareto",
     "keepValid",
@@ -88,3 +93,13 @@ __all__ = [
     "to_sympy",
     "to_tree",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load the estimators on first use, as scikit-learn is an extra."""
+    module = {"SymbolicRegressor": "regressor", "SymbolicClassifier": "classifier"}.get(name)
+    if module is None:
+        raise AttributeError(f"module 'deap_gepx' has no attribute {name!r}")
+    if importlib.util.find_spec("sklearn") is None:
+        raise ImportError(f'{name} needs scikit-learn: install the "sklearn" extra of deap_gepx')
+    return getattr(importlib.import_module(f"deap_gepx.estimators.{module}"), name)

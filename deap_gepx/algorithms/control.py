@@ -186,11 +186,8 @@ class Run:
                 began = self.seconds
                 if reason := self._reason_to_stop(ngen, step_time):
                     return reason
-                count = (
-                    self._loop.stride
-                    if ngen is None
-                    else min(self._loop.stride, ngen - self.generation)
-                )
+                count = self._loop.stride - self.generation % self._loop.stride
+                count = count if ngen is None else min(count, ngen - self.generation)
                 self._finish(
                     self._loop.advance(self._now.state, self.generation, count, self.spend), count
                 )

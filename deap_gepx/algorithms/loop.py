@@ -9,6 +9,7 @@ import numpy as np
 
 from deap_gepx.algorithms.pools import ArrayPool, Judge, Pool
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.point import draw_positions
 from deap_gepx.operators.variation import is_ours, probability
 from deap_gepx.primitives.randomness import gap_scale, seed_from
@@ -116,6 +117,11 @@ class Loop:
     def reported(self, state: State) -> Pool:
         """Return what the log and the hall of fame see."""
         return state.pools["population"]
+
+    def admitted(self, pool: Pool, migrants: Pool) -> Pool:
+        """Return a pool in which `migrants` have taken the places of the worst."""
+        staying = np.sort(best_first(pool.wvalues)[: len(pool) - len(migrants)])
+        return pool.take(staying).joined(migrants)
 
     def scored(self, pool: Pool, spend: Spend) -> Pool:
         positions = pool.unscored(self.judge)

@@ -72,6 +72,12 @@ class MessyLoop(GepLoop):
             state = State({"population": self._with_new_entry(state.pools["population"])})
         return super().advance(state, generation, count, spend)
 
+    def admitted(self, pool: Pool, migrants: Pool) -> Pool:
+        """Admit the migrants that can be written with this island's entries."""
+        self.sync(pool)
+        adopted = [each for each in migrants.individuals() if self.library.adopt(each)]
+        return super().admitted(pool, pool_of(adopted, self.toolbox.clone)) if adopted else pool
+
     def _with_new_entry(self, pool: Pool) -> Pool:
         self.sync(pool)
         best = pool.best(min(len(pool), max(self.sources, self.elites)))

@@ -1,6 +1,7 @@
 """Programs as text. Brackets show the exact order of operations."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from deap_gepx.engine.batch import Batch
@@ -38,7 +39,7 @@ def _bracket(part: tuple[str, int], strength: int) -> str:
     return part[0] if part[1] >= strength else f"({part[0]})"
 
 
-def format_program(program: Batch) -> str:
+def format_program(program: Batch, number: Callable[[Any], str] = number_text) -> str:
     """Write one program. A part that is used twice gets a name and a line of its own."""
     table, span = program.table, slice(program.starts[0], program.starts[1])
     nodes, outputs = program.nodes[span].tolist(), program.outputs[0].tolist()
@@ -53,7 +54,7 @@ def format_program(program: Batch) -> str:
             parts[index] = quoted(entry.name), ATOM
             continue
         if entry.role != FUNCTION:
-            text = number_text(entry.value if entry.role == FIXED else value)
+            text = number(entry.value if entry.role == FIXED else value)
             parts[index] = text, SIGN if text[0] == "-" else ATOM
             continue
         # Dropping each text after its only use keeps memory linear.

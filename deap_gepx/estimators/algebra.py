@@ -71,7 +71,9 @@ def _times(a: Sum, b: Sum) -> Sum:
 def _power(total: Sum, exponent: float) -> Sum:
     c, product = _as_product(total)
     # The root of a product is not the product of the roots where factors are negative.
-    if exponent != int(exponent) and (c < 0 or len(product) > 1 or any(e % 2 == 0 for _, e in product)):
+    if exponent != int(exponent) and (
+        c < 0 or len(product) > 1 or any(e % 2 == 0 for _, e in product)
+    ):
         c, product = 1.0, ((_from_sum(total), 1.0),)
     scale = BUILTINS["pow"].function(c, exponent)
     return {tuple((base, e * exponent) for base, e in product if exponent): scale}
@@ -91,7 +93,9 @@ def _to_sum(expression: Expression) -> Sum:
         return {product: c for product, c in total.items() if c}
     if name in ("mul", "div"):
         return _times(sums[0], sums[1] if name == "mul" else _power(sums[1], -1.0))
-    if name in _POWERS or (name == "pow" and set(sums[1]) <= {()} and math.isfinite(sums[1].get((), 0))):
+    if name in _POWERS or (
+        name == "pow" and set(sums[1]) <= {()} and math.isfinite(sums[1].get((), 0))
+    ):
         return _power(sums[0], _POWERS.get(name) or sums[1].get((), 0.0))
     operands = list(map(_from_sum, sums))
     if name in BUILTINS and all(isinstance(operand, float) for operand in operands):
@@ -150,5 +154,7 @@ def spelled(expression: Expression, build: Builder) -> Term:
         if not build.has("pow") and operands[1] % 1:
             if operands[1] % 1 == 0.5 and build.has("sqrt"):
                 return build.power(build.builtin("sqrt", terms[0]), 2 * operands[1])
-            return build.builtin("exp", build.builtin("mul", terms[1], build.builtin("log", terms[0])))
+            return build.builtin(
+                "exp", build.builtin("mul", terms[1], build.builtin("log", terms[0]))
+            )
     return build.builtin(name, *terms) if isinstance(name, str) else build.apply(name, tuple(terms))

@@ -38,18 +38,34 @@ def simple_numbers() -> tuple[np.ndarray, list[tuple[Fraction, int]]]:
     """Return simple positive numbers in order, and each as a fraction and a power of π."""
     forms = {(Fraction(p, q), 0) for q in (1, 2, 3, 4, 5, 6, 8, 10) for p in range(1, 4 * q + 1)}
     forms |= {
-        (Fraction(p, q), power) for power in (1, -1) for q in (1, 2, 3, 4, 8) for p in (1, 2, 3, 4, 8)
+        (Fraction(p, q), power)
+        for power in (1, -1)
+        for q in (1, 2, 3, 4, 8)
+        for p in (1, 2, 3, 4, 8)
     }
     forms |= {(Fraction(p, q), 0) for q in (2, 3, 4, 5) for p in range(1, 41)}
     ordered = sorted(forms, key=lambda form: form[0] * math.pi ** form[1])
     return np.array([fraction * math.pi**power for fraction, power in ordered]), ordered
 
 
+def simple_form(value: float) -> tuple[Fraction, int] | None:
+    """Return a simple number as a fraction and a power of π, or None if it is not one."""
+    numbers, forms = simple_numbers()
+    index = np.abs(numbers - abs(value)).argmin()
+    if not abs(numbers[index] - abs(value)) <= 5e-16 * abs(value):
+        return None
+    return forms[index][0] * (1 if value > 0 else -1), forms[index][1]
+
+
 def _simple_near(value: float) -> list[float]:
     """Return what `value` might really be, the simplest first."""
     numbers = simple_numbers()[0]
     nearest = math.copysign(numbers[np.abs(numbers - abs(value)).argmin()], value)
-    near = [c for c in (float(round(value)), round(2 * value) / 2, nearest) if abs(c - value) < 0.1 * abs(value)]
+    near = [
+        c
+        for c in (float(round(value)), round(2 * value) / 2, nearest)
+        if abs(c - value) < 0.1 * abs(value)
+    ]
     return list(dict.fromkeys([0.0, *(c for c in near if abs(c) < 1e6)]))
 
 
@@ -57,7 +73,12 @@ class Workshop:
     """Works on the formulas of one table and one objective."""
 
     def __init__(
-        self, table: SymbolTable, objective: Objective, n_cases: float, max_size: int, forbidden: list[int]
+        self,
+        table: SymbolTable,
+        objective: Objective,
+        n_cases: float,
+        max_size: int,
+        forbidden: list[int],
     ) -> None:
         self.table, self.objective, self.n_cases = table, objective, n_cases
         self.max_size, self._forbidden = max_size, forbidden
@@ -76,6 +97,15 @@ class Workshop:
         kernels = self.table.kernels(FLOAT64)
         assert kernels is not None
         return interpret(batch, kernels, columns, self._column_of, keep_outputs=True)[1][0]
+
+    def outputs(self, formula: Formula) -> np.ndarray:
+        return self._run(self._batch(formula.pairs), self.objective.columns)[0]
+
+    def is_tame(self, formula: Formula, probes: np.ndarray) -> bool:
+        """Tell whether a formula stays on `probes` near the range that it has on the data."""
+        outputs, probed = self.outputs(formula), self._run(self._batch(formula.pairs), probes)[0]
+        slack = 1.5 * np.ptp(outputs)
+        return bool(outputs.min() - slack <= probed.min() and probed.max() <= outputs.max() + slack)
 
     def _tune(self, batch: Batch, iterations: int) -> float:
         """Tune in place, and return the error."""
@@ -103,7 +133,11 @@ class Workshop:
         inside: list[int] = []
         for part in reversed(parts):
             held = functools.reduce(int.__or__, (inside.pop() for _ in part.operands), 0)
-            if part.operands and part.code < self.table.n_functions and held & self._forbidden[part.code]:
+            if (
+                part.operands
+                and part.code < self.table.n_functions
+                and held & self._forbidden[part.code]
+            ):
                 return None
             inside.append(held | bool(part.operands) << part.code)
         return tuple((part.code, part.value or 0.0) for part in parts)
@@ -112,7 +146,11 @@ class Workshop:
         """Return the nodes of the exponents that are whole or halves, which tuning must leave."""
         nodes, power = self._batch(pairs).nodes, self.table.builtin_codes.get("pow")
         exponents = nodes[nodes[:, 0] == power, 2].tolist()
-        return [k for k in exponents if nodes[k, 0] == self.table.literal and pairs[-1 - k][1] % 0.5 == 0]
+        return [
+            k
+            for k in exponents
+            if nodes[k, 0] == self.table.literal and pairs[-1 - k][1] % 0.5 == 0
+        ]
 
     def _formula(self, pairs: Pairs, batch: Batch, error: float) -> Formula:
         values = np.where(batch.nodes[:, 0] == self.table.literal, batch.values, 0.0)[::-1].tolist()
@@ -149,17 +187,27 @@ class Workshop:
                 trial.values[node], trial.nodes[node, 1] = simple, -1
                 # In units of χ². A loosely known constant is near something simple by chance.
                 allowed = 9.0 if abs(simple - value) < 0.01 * abs(value) else 0.5
-                allowed = math.log(self.n_cases) * (1 + (error < 1e-3 * self.objective.baseline)) if simple == 0 else allowed
+                allowed = (
+                    math.log(self.n_cases) * (1 + (error < 1e-3 * self.objective.baseline))
+                    if simple == 0
+                    else allowed
+                )
                 reached = self._tune(trial, 6 if is_exact else 2)
                 if self.n_cases * (deviance(reached) - deviance(error)) <= allowed:
                     batch, error = trial, reached
                     break
         snapped = self._formula(pairs, batch, error)
         shorter = self.fitted(from_prefix(snapped.pairs, self.table), iterations=0)
-        if shorter is None or shorter.size > snapped.size or deviance(shorter.error) > deviance(error) + 1e-6:
+        if (
+            shorter is None
+            or shorter.size > snapped.size
+            or deviance(shorter.error) > deviance(error) + 1e-6
+        ):
             shorter = snapped
         # Constants that have merged may now be simple, or removable, themselves.
-        return self.tidied(shorter) if shorter.size < formula.size else shorter._replace(is_tidy=True)
+        return (
+            self.tidied(shorter) if shorter.size < formula.size else shorter._replace(is_tidy=True)
+        )
 
     def _divisors(self, batch: Batch) -> Iterator[int]:
         """Yield the nodes at whose zeros the formula may be infinite."""

@@ -9,7 +9,7 @@ more of the second there is.
 import dataclasses
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ from deap_gepx.primitives.table import SymbolTable
 
 _TERM_LENGTH = 28
 _MAX_TERMS = 20
-P = dict(kappa=0.5, noisy=2e-3, rows=1024, lo=0.03, hi=0.3, fresh=0.6, width=300, scaled=0.03, gs=0.35, r=4, maxsteps=10, gw=200)
+# Data counts as noisy while the best formula leaves more than this share of a constant's error.
+_NOISY = 2e-3
 
 
 @dataclasses.dataclass
@@ -44,8 +45,16 @@ class Findings:
     def merge(self, other: "Findings") -> None:
         for name in ("formulas", "models"):
             own = getattr(self, name)
-            own.update({k: v for k, v in getattr(other, name).items() if k not in own or v.error < own[k].error})
-        self.costs = {k: min(v, self.costs.get(k, v)) for k, v in {**self.costs, **other.costs}.items()}
+            own.update(
+                {
+                    k: v
+                    for k, v in getattr(other, name).items()
+                    if k not in own or v.error < own[k].error
+                }
+            )
+        self.costs = {
+            k: min(v, self.costs.get(k, v)) for k, v in {**self.costs, **other.costs}.items()
+        }
         self.n_climbs = max(self.n_climbs, other.n_climbs)
 
 
@@ -61,12 +70,25 @@ class Task:
     n_threads: int = 1
 
 
-def _between_rows(columns: np.ndarray, count: int) -> np.ndarray:
-    """Return points on lines through pairs of rows, a little past their ends but within range."""
-    rng = np.random.default_rng(0)
-    a, b = (columns[:, rng.integers(columns.shape[1], size=count)] for _ in range(2))
-    points = a + rng.uniform(-0.25, 1.0, count) * (b - a)
-    return np.ascontiguousarray(points.clip(columns.min(axis=1)[:, None], columns.max(axis=1)[:, None]))
+def _likely_rows(columns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return points between the rows, and points where further rows might well lie.
+
+    Those lie a little past the rows, and may leave a column's range by as much as its most extreme
+    values are apart.
+    """
+    rng, n_rows = np.random.default_rng(0), columns.shape[1]
+    ordered, third = np.sort(columns, axis=1), min(2, n_rows - 1)
+    low, high = ordered[:, :1], ordered[:, -1:]
+    below, above = 2 * low - ordered[:, [third]], 2 * high - ordered[:, [-1 - third]]
+    below = np.where(low >= 0, np.maximum(below, low * 0.7), below)
+    above = np.where(high <= 0, np.minimum(above, high * 0.7), above)
+    starts, ends = rng.integers(n_rows, size=(2, count))
+    extremes = np.concatenate([columns.argmin(axis=1), columns.argmax(axis=1)])
+    starts[: count // 4] = np.resize(extremes, count // 4)
+    a, b = columns[:, starts], columns[:, ends]
+    between = a + rng.random(count) * (b - a)
+    beyond = a + (rng.uniform(-0.3, 1.0, count) + rng.normal(0, 0.1, a.shape)) * (b - a)
+    return np.ascontiguousarray(between), np.ascontiguousarray(beyond.clip(below, above))
 
 
 class Search:
@@ -76,12 +98,16 @@ class Search:
         length = max(1, min(_TERM_LENGTH, task.max_size))
         self._terms = Terms(table, max(length, 2), np.arange(len(table.inputs)), task.n_threads)
         self.workshop = Workshop(
-            task.table, self.objective, task.n_cases, task.max_size, forbidden_masks(task.table, task.forbidden)
+            task.table,
+            self.objective,
+            task.n_cases,
+            task.max_size,
+            forbidden_masks(task.table, task.forbidden),
         )
-        self._probes = _between_rows(self.objective.columns, 1024)
+        self._between, self._beyond = _likely_rows(self.objective.columns, 1024)
         self._views = views_of(self.objective, self._terms)
         # What a symbol must gain. A term of one input has four, and should cost as in the BIC.
-        self.price = P['kappa'] * (1 + math.log(max(task.n_cases, 2))) / task.n_cases
+        self.price = 0.5 * (1 + math.log(max(task.n_cases, 2))) / task.n_cases
         self._deadline, self._max_work = math.inf, math.inf
 
     @property
@@ -104,7 +130,9 @@ class Search:
     def _is_new(self, formula: Formula) -> bool:
         limit = self.objective.deviance(formula.error) + 1e-6
         return not any(
-            size <= formula.size and pole <= formula.has_pole and self.objective.deviance(known.error) <= limit
+            size <= formula.size
+            and pole <= formula.has_pole
+            and self.objective.deviance(known.error) <= limit
             for (size, pole), known in self.findings.formulas.items()
         )
 
@@ -120,7 +148,7 @@ class Search:
 
     def keep(self, formula: Formula) -> None:
         if formula.size <= self.task.max_size and self._is_new(formula):
-            formula = formula._replace(has_pole=self.workshop.has_pole(formula, self._probes))
+            formula = formula._replace(has_pole=self.workshop.has_pole(formula, self._between))
             if self._is_new(formula):
                 self.findings.formulas[formula.size, formula.has_pole] = formula
 
@@ -128,38 +156,49 @@ class Search:
         """Take in a formula as it is, and its terms as a model to go on from."""
         self.offer(expression)
         spellings = map(self.workshop.pairs_of, summands(expression))
-        terms = [np.array(pairs) for pairs in spellings if pairs and len(pairs) <= self._terms.length]
+        terms = [
+            np.array(pairs) for pairs in spellings if pairs and len(pairs) <= self._terms.length
+        ]
         climber = self._climber(self._views[0], np.random.default_rng(0), grows=True)
         model = climber.fitted(terms[:_MAX_TERMS])
         if model.error < math.inf:
             self._note(0, climber, model)
 
     def _climber(self, view: View, rng: np.random.Generator, grows: bool) -> Climber:
-        unexplained, n_cases = min(self.unexplained, 1.0), self.task.n_cases
-        is_noisy = unexplained > P['noisy']
-        scaled = (P['gs'] if is_noisy else 0.15) if grows else P['scaled']
+        unexplained = min(self.unexplained, 1.0)
+        is_noisy = unexplained > _NOISY
+        scaled = (0.35 if is_noisy else 0.15) if grows else 0.03
         grammar = grammar_of(self._terms.table, self.task.forbidden, view.wrapper, scaled)
         room = self.task.max_size - 1 - 2 * len(view.free)
-        climber = Climber(self._terms, view.objective, grammar, rng, _MAX_TERMS, room, self.price, len(view.free))
+        climber = Climber(
+            self._terms, view.objective, grammar, rng, _MAX_TERMS, room, self.price, len(view.free)
+        )
+        if is_noisy and (grows or (unexplained > 0.01 and self.findings.n_climbs > 20)):
+            climber.probes = self._beyond
         if grows:
-            climber.n_rows = int(np.clip(5000 * math.sqrt(unexplained), 128, P['rows']))
-            climber.probes = self._probes if is_noisy else None
+            climber.n_rows = int(np.clip(5000 * math.sqrt(unexplained), 128, 1024))
             climber.price *= 2 ** rng.uniform(-0.7, 0.5)
-            climber.width, climber.rounds = P['gw'], int(rng.integers(2, 4))
+            climber.width, climber.rounds = 200, int(rng.integers(2, 4))
         else:
-            price = math.exp(rng.uniform(math.log(P['lo']), math.log(P['hi'])))
-            climber.price = max(price if self.objective.is_regression else price * self.objective.baseline / 10, self.price)
-            climber.max_terms = int(rng.choice([1, 2, 2, 3] if view.name == "log" else [1, 2, 3, 3, 4, 5]))
-            climber.n_rows, climber.rounds = 64 + 32 * (len(view.free) > 5), int(rng.integers(2, P['r'] + 1))
-            climber.width = P['width']
-        climber.price = min(climber.price, 1.0) if n_cases > 1 else 1.0
+            price = math.exp(rng.uniform(math.log(0.03), math.log(0.3)))
+            climber.price = max(
+                price if self.objective.is_regression else price * self.objective.baseline / 10,
+                self.price,
+            )
+            climber.max_terms = int(
+                rng.choice([1, 2, 2, 3] if view.name == "log" else [1, 2, 3, 3, 4, 5])
+            )
+            climber.n_rows, climber.rounds = 64 + 32 * (len(view.free) > 5), int(rng.integers(2, 5))
         return climber
 
     def _note(self, index: int, climber: Climber, model: Model) -> bool:
         """Keep a model if it is on its view's trade-off of error against size."""
         size, models = climber.size(model.terms), self.findings.models
         limit = climber.objective.deviance(model.error) + 1e-4
-        if any(i == index and s <= size and climber.objective.deviance(m.error) <= limit for (i, s), m in models.items()):
+        if any(
+            i == index and s <= size and climber.objective.deviance(m.error) <= limit
+            for (i, s), m in models.items()
+        ):
             return False
         models[index, size] = model._replace(values=None, outputs=None)
         return True
@@ -177,8 +216,12 @@ class Search:
         climber = self._climber(view, rng, grows)
         known = [model for (i, _), model in self.findings.models.items() if i == index]
         terms = list(view.free)
-        if known and rng.random() > (0.05 if grows else P['fresh']):
-            start = min(known, key=climber.cost) if grows or rng.random() < 0.5 else known[rng.integers(len(known))]
+        if known and rng.random() > (0.05 if grows else 0.6):
+            start = (
+                min(known, key=climber.cost)
+                if grows or rng.random() < 0.5
+                else known[rng.integers(len(known))]
+            )
             own = list(start.terms[climber.n_free :])
             # Dropping terms is what gets a climb out of where the last one ended.
             n_dropped = max(int(rng.integers(3 if grows else 2)), len(own) - climber.max_terms)
@@ -187,7 +230,7 @@ class Search:
         if model.error == math.inf:
             return
         best, tried = model if self._note(index, climber, model) else None, set[int]()
-        for _ in range(3 * P['maxsteps'] if grows else P['maxsteps'] + climber.max_terms * 2):
+        for _ in range(30 if grows else 10 + climber.max_terms * 2):
             slot = climber.next_slot(model, tried)
             if slot is None or self._is_spent() or model.error <= view.objective.floor * 1e6:
                 break
@@ -206,7 +249,9 @@ class Search:
         if findings.n_climbs < n_views:
             return (findings.n_climbs + 1) % n_views, False
         unexplained = self.unexplained
-        grows = rng.random() < (0.7 if unexplained > 10 * P['noisy'] else 0.3 if unexplained > P['noisy'] else 0.03)
+        grows = rng.random() < (
+            0.7 if unexplained > 10 * _NOISY else 0.3 if unexplained > _NOISY else 0.03
+        )
         ranked = sorted(range(n_views), key=lambda index: findings.costs.get(index, math.inf))
         if grows:
             return (0 if rng.random() < 0.5 else ranked[0]), True
@@ -214,17 +259,22 @@ class Search:
         shares[ranked[0]] += 2
         return int(rng.choice(n_views, p=shares / shares.sum())), False
 
-    def run(self, seed: int, max_work: float, deadline: float) -> None:
+    def run(
+        self, seed: int, max_work: float, deadline: float, report: Callable[["Search"], Any] = id
+    ) -> None:
         """Climb until this much more work is done, the deadline has passed or the fit is exact."""
         rng = np.random.default_rng(seed)
         self._max_work, self._deadline = self.work + max_work, deadline
         if not self.findings.formulas:
-            self.offer(float(self.objective.start(np.sum(self.objective.weights * self.objective.target))))
+            self.offer(
+                float(self.objective.start(np.sum(self.objective.weights * self.objective.target)))
+            )
         while not self._is_spent():
             index, grows = self._next_climb(rng)
             self._climb(index, rng, grows)
             self.findings.n_climbs += 1
             self._terms.work += 200
+            report(self)
             if self.is_exact:  # a little longer, in case there is a shorter way to write it
                 self._max_work = min(self._max_work, self.work + 30_000)
 
@@ -235,13 +285,37 @@ class Search:
         for rank, formula in enumerate(formulas):
             if self._is_new(formula):
                 in_time = rank < 2 or time.perf_counter() < deadline
-                self.keep(self.workshop.tidied(formula) if in_time and not formula.is_tidy else formula)
-        kept, self.findings.formulas = sorted(self.findings.formulas.values(), key=lambda f: (f.size, f.has_pole)), {}
+                self.keep(
+                    self.workshop.tidied(formula) if in_time and not formula.is_tidy else formula
+                )
+        kept, self.findings.formulas = (
+            sorted(self.findings.formulas.values(), key=lambda f: (f.size, f.has_pole)),
+            {},
+        )
         for formula in kept:
             if self._is_new(formula):
                 self.findings.formulas[formula.size, formula.has_pole] = formula
         front = list(self.findings.formulas.values())
-        best = min((formula for formula in front if not formula.has_pole), key=self.cost)
+        return front, self._choose(front)
+
+    def _choose(self, front: list[Formula]) -> int:
+        """Return the smallest formula that is not clearly worse than the one of lowest cost."""
+        objective, workshop = self.objective, self.workshop
+        sound = [f for f in front if not f.has_pole]
+        if self.unexplained > _NOISY:
+            sound = [f for f in sound if workshop.is_tame(f, self._beyond)]
+        best = min(sound, key=self.cost)
         # Where the fit is all but perfect, a few percent of what is left is not worth a symbol.
-        bar = best.error + min(0.1 * best.error, 1e-4 * self.objective.baseline)
-        return front, next(i for i, f in enumerate(front) if f.error <= bar and not f.has_pole)
+        bar = best.error + min(0.1 * best.error, 1e-4 * objective.baseline)
+        losses = objective.losses(workshop.outputs(best))
+        for formula in sound:
+            gains = objective.losses(workshop.outputs(formula)) - losses
+            # A gain that comes from a handful of rows is not to be counted on.
+            standard_error = np.sqrt(
+                np.sum(objective.weights * np.square(gains)) / self.task.n_cases
+            )
+            if formula.error <= max(
+                bar, best.error + 1.5 * standard_error * (best.error > objective.floor)
+            ):
+                return front.index(formula)
+        return front.index(best)

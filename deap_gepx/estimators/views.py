@@ -50,11 +50,16 @@ class View:
         else:
             yield from self._products(model, parts, terms)
 
-    def _products(self, model: Model, parts: list[Expression], terms: Terms) -> Iterator[Expression]:
+    def _products(
+        self, model: Model, parts: list[Expression], terms: Terms
+    ) -> Iterator[Expression]:
         is_log = np.array([term[0, CODE] == self.wrapper for term in model.terms], bool)
         inner = [term[1:] if log else term for term, log in zip(model.terms, is_log)]
         values, weights = terms.values(inner, self.objective.columns), model.weights[1:]
-        negative, mixed = values.max(axis=1) <= 0, (values.min(axis=1) < 0) & (values.max(axis=1) > 0)
+        negative, mixed = (
+            values.max(axis=1) <= 0,
+            (values.min(axis=1) < 0) & (values.max(axis=1) > 0),
+        )
         halves = np.where(mixed, np.round(weights), np.round(2 * weights) / 2)
         rounded, seen = np.abs(weights - halves), []
         for tolerance in (0.1, 1e-2, 1e-5):
@@ -70,7 +75,9 @@ class View:
                 result = "mul", result, ("pow", base, float(exponents[k]))
                 sign *= np.sign(values[k]) ** exponents[k] if mixed[k] else 1.0
             # The factor in front makes up for the rounding, and gives the sign.
-            shift = np.sum(self.objective.weights * np.einsum("i,ij", weights - exponents, model.values))
+            shift = np.sum(
+                self.objective.weights * np.einsum("i,ij", weights - exponents, model.values)
+            )
             agrees = np.sum(self.objective.weights * sign * self.sign) >= 0
             yield "mul", float(np.exp(model.weights[0] + shift)) * (1 if agrees else -1), result
 
@@ -106,7 +113,9 @@ def views_of(objective: Objective, terms: Terms) -> list[View]:
             views.append(View("log", own, sign=np.sign(y), wrapper=wrapper, free=free))  # type: ignore[arg-type]
     one_sign = max(np.mean(y > 0), np.mean(y < 0)) > 0.98
     if one_sign and "sqrt" in has and 1e-100 < np.abs(y).max() < 1e100:
-        views.append(standardised("square", y * y, size + 0.3 * typical, sign=float(np.sign(y.sum()))))
+        views.append(
+            standardised("square", y * y, size + 0.3 * typical, sign=float(np.sign(y.sum())))
+        )
     if y.all() and "div" in has and np.abs(y).min() > 1e-100:
         views.append(standardised("inverse", 1 / y, 1 / np.square(size) + 1 / (2 * typical) ** 2))
     return views

@@ -49,7 +49,9 @@ def _orthogonalise(vectors: np.ndarray) -> np.ndarray:
             for i in range(len(row)):
                 row[i] -= overlap * vectors[k, i]
         left = _dot(row, row)
-        triangle[j, j] = np.sqrt(left) if j == len(vectors) - 1 or 1e-16 * length < left < np.inf else 0.0
+        triangle[j, j] = (
+            np.sqrt(left) if j == len(vectors) - 1 or 1e-16 * length < left < np.inf else 0.0
+        )
         if j < len(vectors) - 1:
             for i in range(len(row)):
                 row[i] = row[i] / triangle[j, j] if triangle[j, j] else 0.0
@@ -102,7 +104,9 @@ def _left_over(totals: np.ndarray, residual: float, max_leverage: float) -> np.n
 class Terms:
     """Runs, screens and tunes the terms of one symbol table. It counts the work that it does."""
 
-    def __init__(self, table: SymbolTable, length: int, column_of: np.ndarray, n_threads: int = 1) -> None:
+    def __init__(
+        self, table: SymbolTable, length: int, column_of: np.ndarray, n_threads: int = 1
+    ) -> None:
         self.length, self.column_of, self.n_threads = length, column_of, n_threads
         self.table = prefix_layout(table, length, 1, "linear", "pass").table
         self._layout = prefix_layout(self.table, length, 1, None, "pass")

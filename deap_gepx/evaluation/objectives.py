@@ -20,7 +20,9 @@ class Objective:
         mean = np.sum(self.weights * (target - target[0])) + target[0]
         self.baseline = self.error(np.full(len(target), self.start(mean)))
         # A large offset leaves fewer digits for the variation.
-        self.floor = max(EXACT * self.baseline, self.error(target * (1 + 2e-15)) * self.is_regression, 1e-300)
+        self.floor = max(
+            EXACT * self.baseline, self.error(target * (1 + 2e-15)) * self.is_regression, 1e-300
+        )
 
     is_regression = True
 
@@ -54,7 +56,11 @@ class LossObjective(Objective):
     is_quadratic = False
 
     def __init__(
-        self, columns: np.ndarray, target: np.ndarray, weights: np.ndarray, loss: Callable[..., np.ndarray]
+        self,
+        columns: np.ndarray,
+        target: np.ndarray,
+        weights: np.ndarray,
+        loss: Callable[..., np.ndarray],
     ) -> None:
         self._loss = loss
         super().__init__(columns, target, weights)
@@ -68,9 +74,13 @@ class LossObjective(Objective):
     def linearised(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Weigh each row by the loss's slope over its residual, as in reweighted least squares."""
         residuals = outputs - self.target
-        smallest = max(1e-2 * np.median(np.abs(residuals)), 1e-12 * np.abs(self.target).max(), 1e-150)
+        smallest = max(
+            1e-2 * np.median(np.abs(residuals)), 1e-12 * np.abs(self.target).max(), 1e-150
+        )
         residuals = np.copysign(np.maximum(np.abs(residuals), smallest), residuals)
-        rise = self.losses(self.target + 1.01 * residuals) - self.losses(self.target + 0.99 * residuals)
+        rise = self.losses(self.target + 1.01 * residuals) - self.losses(
+            self.target + 0.99 * residuals
+        )
         weights = self.weights * np.nan_to_num(np.maximum(rise, 0) / np.square(residuals), posinf=0)
         return self.target, weights / weights.sum() if weights.any() else self.weights
 

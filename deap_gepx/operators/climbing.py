@@ -66,7 +66,9 @@ class Climber:
         if not np.isfinite(values).all():
             return Model(tuple(terms), np.zeros(len(terms) + 1), np.inf)
         if near is None:
-            near = np.full(len(objective.target), objective.start(objective.weights @ objective.target))
+            near = np.full(
+                len(objective.target), objective.start(objective.weights @ objective.target)
+            )
         best = Model(tuple(terms), np.zeros(len(terms) + 1), np.inf, values, near)
         for _ in range(1 if objective.is_quadratic else 4):
             weights, losses, residual = regress(values, objective.problem(best.outputs))
@@ -78,12 +80,17 @@ class Climber:
                 error = objective.error(outputs)
             if not error < best.error:
                 break
-            settled, best = error > 0.99 * best.error, Model(tuple(terms), weights, error, values, outputs)
+            settled, best = (
+                error > 0.99 * best.error,
+                Model(tuple(terms), weights, error, values, outputs),
+            )
             if settled:
                 break
         if len(terms) == self.n_free or best.error == np.inf:
             return best
-        rises = np.log1p(losses / max(residual, objective.floor)) if objective.is_regression else losses
+        rises = (
+            np.log1p(losses / max(residual, objective.floor)) if objective.is_regression else losses
+        )
         margins = (rises - self.price * (JOINT + np.array(list(map(len, terms)))))[self.n_free :]
         if margins.min() < 0:
             del terms[self.n_free + margins.argmin()]
@@ -96,13 +103,19 @@ class Climber:
         weights = np.square(problem.root_weights)
         if len(weights) <= self.n_rows:
             return problem, slice(None)
-        pull = weights * np.abs(problem.targets[0] - outputs) if not self.objective.is_regression else np.sqrt(weights)
+        pull = (
+            weights * np.abs(problem.targets[0] - outputs)
+            if not self.objective.is_regression
+            else np.sqrt(weights)
+        )
         chances = np.minimum(pull * (self.n_rows / pull.sum()), 1.0)
         # Systematic sampling, from a random place.
         edges = np.cumsum(chances)
         rows = np.unique(np.searchsorted(edges, np.arange(self.rng.random(), edges[-1])))
         roots = np.sqrt(weights[rows] / chances[rows])
-        return Problem(problem.columns.take(rows, axis=1), problem.targets.take(rows, axis=1), roots), rows
+        return Problem(
+            problem.columns.take(rows, axis=1), problem.targets.take(rows, axis=1), roots
+        ), rows
 
     def _beam(
         self, parents: np.ndarray, donors: np.ndarray, sample: Problem, basis: np.ndarray, room: int
@@ -135,8 +148,10 @@ class Climber:
             return True
         low, high = model.values.min(axis=1), model.values.max(axis=1)
         probed = self.terms.values(model.terms, self.probes)
-        slack = 0.5 * (high - low)
-        return bool(np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack)))
+        slack = 0.7 * (high - low)
+        return bool(
+            np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack))
+        )
 
     def step(self, model: Model, slot: int) -> Model:
         """Search for a better term at `slot`, which is a new one if it is past the last."""
@@ -166,10 +181,16 @@ class Climber:
         has_constants[0] = True
         tried = np.flatnonzero(has_constants)[:_TUNED]
         errors, genes = self.terms.tuned(others, sites[tried], sample, 4)
-        fits = np.log(np.maximum(errors, self.objective.floor)) if self.objective.is_regression else errors
+        fits = (
+            np.log(np.maximum(errors, self.objective.floor))
+            if self.objective.is_regression
+            else errors
+        )
         for index in np.argsort(fits + self.price * sizes[tried])[:2]:
             lengths = [*map(len, others), sizes[tried[index]]]
-            found = self.polished([gene[:n] for gene, n in zip(genes[index], lengths)], model.outputs, problem)
+            found = self.polished(
+                [gene[:n] for gene, n in zip(genes[index], lengths)], model.outputs, problem
+            )
             if self.cost(found) >= self.cost(model) - 1e-3 * self.price:
                 break
             if self._is_tame(found):
@@ -229,7 +250,10 @@ def mutClimb(
     """
     if not isinstance(individual, PrefixChromosome) or not individual._layout.n_weights:
         raise TypeError('mutClimb takes a PrefixChromosome with linker="linear"')
-    layout, runner = individual._layout, evaluator_in(evaluator, required=True).first_scorer().runner
+    layout, runner = (
+        individual._layout,
+        evaluator_in(evaluator, required=True).first_scorer().runner,
+    )
     if layout.macros or not parsimony >= 0:
         raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
     table, problem = layout.table, runner.problem(1)
@@ -244,7 +268,11 @@ def mutClimb(
     )
     with np.errstate(all="ignore"):
         # A repair can make a gene longer than its place, and then it is left out.
-        genes = [np.array(template_of(gene)) for gene in gene_terms(individual) if gene.size <= layout.length]
+        genes = [
+            np.array(template_of(gene))
+            for gene in gene_terms(individual)
+            if gene.size <= layout.length
+        ]
         usable = np.isfinite(climber.terms.values(genes, problem.columns)).all(axis=1)
         model = climber.fitted([gene for gene, finite in zip(genes, usable) if finite])
         for _ in range(whole_number("steps", steps, 1)):

@@ -39,15 +39,23 @@ _SIMPLE = np.array([1.0, 1.0, 2.0, 2.0, 0.5, 0.5, 3.0, np.pi, 2 * np.pi])
 def forbidden_masks(table: SymbolTable, forbidden: Mapping[str, Sequence[str]]) -> list[int]:
     masks = [0] * _MAX_FUNCTIONS
     for outer, inner in forbidden.items():
-        codes = [table.function_code(name) for name in (outer, *([inner] if isinstance(inner, str) else inner))]
+        codes = [
+            table.function_code(name)
+            for name in (outer, *([inner] if isinstance(inner, str) else inner))
+        ]
         if None in codes:
-            raise ValueError(f"forbidden={{{outer!r}: {inner!r}}} names a function that is not in use")
+            raise ValueError(
+                f"forbidden={{{outer!r}: {inner!r}}} names a function that is not in use"
+            )
         masks[codes[0]] = sum({1 << code for code in codes[1:]})  # type: ignore[index, operator]
     return masks
 
 
 def grammar_of(
-    table: SymbolTable, forbidden: Mapping[str, Sequence[str]], wrapper: int = -1, scaled: float = 0.3
+    table: SymbolTable,
+    forbidden: Mapping[str, Sequence[str]],
+    wrapper: int = -1,
+    scaled: float = 0.3,
 ) -> np.ndarray:
     if table.n_functions >= _MAX_FUNCTIONS or not table.inputs:
         raise ValueError(f"editing needs an input, and fewer than {_MAX_FUNCTIONS} functions")
@@ -57,7 +65,9 @@ def grammar_of(
         grammar[name] = drawn.get(name, drawn.get("pdiv", -1) if name == "div" else -1)
     special = {int(grammar[name][0]) for name in ("add", "sub", "mul", "div", "pow")}
     for name, arities in (("unary", {1}), ("other", range(2, table.max_arity + 1))):
-        codes = [c for c in range(table.n_functions) if table.arities[c] in arities and c not in special]
+        codes = [
+            c for c in range(table.n_functions) if table.arities[c] in arities and c not in special
+        ]
         grammar[f"n_{name}"], grammar[name][0, : len(codes)] = len(codes), codes
     grammar["literal"], grammar["first_input"] = table.literal, table.n_functions
     grammar["n_inputs"], grammar["wrapper"], grammar["scaled"] = len(table.inputs), wrapper, scaled
@@ -172,7 +182,9 @@ def _combined(
             else:  # an input, brought to the same scale
                 index = below(stream, g.n_inputs)
                 factor = 0.6 * spread / _place_and_spread(inputs[index], stream)[1]
-                at = _put(out, _put(out, _put(out, at, g.mul), g.literal, factor), g.first_input + index)
+                at = _put(
+                    out, _put(out, _put(out, at, g.mul), g.literal, factor), g.first_input + index
+                )
         elif uniform(stream) < 0.65:
             at = _variable(out, at, g, inputs, stream)
         else:
@@ -198,7 +210,9 @@ def _wrapped(
     place, spread = _place_and_spread(values, stream)
     if code != g.square:
         factor = 1 / spread if uniform(stream) < 0.5 + g.scaled else _simple(stream)
-        at = _put(out, _put(out, at, g.mul), g.literal, -factor if uniform(stream) < 0.3 else factor)
+        at = _put(
+            out, _put(out, at, g.mul), g.literal, -factor if uniform(stream) < 0.3 else factor
+        )
     if code != g.square and uniform(stream) >= 1.5 * g.scaled:
         return _copy(out, at, term, start, end)
     return _put(out, _copy(out, _put(out, at, g.sub), term, start, end), g.literal, place)
@@ -262,7 +276,9 @@ def _edit(
 
 
 @helper
-def _is_allowed(term: np.ndarray, size: int, g: Record, symbols: np.ndarray, inside: np.ndarray) -> bool:
+def _is_allowed(
+    term: np.ndarray, size: int, g: Record, symbols: np.ndarray, inside: np.ndarray
+) -> bool:
     """Refuse forbidden nestings, and functions of constants alone."""
     depth, varies = 0, -(1 << 63)
     for row in range(size - 1, -1, -1):
@@ -288,16 +304,26 @@ def draw_neighbours(
     `values` holds each parent's subexpressions on a few rows, and `inputs` the inputs.
     """
     g, stream, room = grammar[0], stack_cell(np.uint64(seed)), parents.shape[1]
-    once, twice, inside = np.zeros((room + 1, 2)), np.zeros((room + 1, 2)), np.zeros(room + 1, np.int64)
+    once, twice, inside = (
+        np.zeros((room + 1, 2)),
+        np.zeros((room + 1, 2)),
+        np.zeros(room + 1, np.int64),
+    )
     for child in children:
         index = int(len(parents) * uniform(stream) ** 1.5)
         parent = parents[index]
         first = 1 if parent[0, CODE] == g.wrapper else 0
         edited, size, wrapped = parent, span_end(parent, 0, symbols), False
         for _ in range(20):
-            result, count = once, _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream)
+            result, count = (
+                once,
+                _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream),
+            )
             if count < room and uniform(stream) < 0.35:
-                result, count = twice, _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream)
+                result, count = (
+                    twice,
+                    _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream),
+                )
             wraps = g.wrapper >= 0 and uniform(stream) < (0.93 if first else 0.4)
             if count + wraps <= max_size and _is_allowed(result, count, g, symbols, inside):
                 edited, size, wrapped = result, count, wraps

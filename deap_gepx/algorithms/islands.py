@@ -1,0 +1,171 @@
+"""Islands: populations that evolve apart and now and then pass their best along a ring."""
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.algorithms.control import Run
+from deap_gepx.algorithms.gep import GepLoop, eaGEP
+from deap_gepx.algorithms.loop import Loop, Spend, State
+from deap_gepx.algorithms.messy import MessyLoop, eaMessy
+from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
+from deap_gepx.algorithms.pools import ArrayPool, Pool
+from deap_gepx.algorithms.workers import Workers
+from deap_gepx.genomes.layout import whole_number
+from deap_gepx.primitives.randomness import seed_from, undisturbed
+
+_LOOPS: dict[Any, Any] = {eaGEP: GepLoop, eaPareto: ParetoLoop, eaMessy: MessyLoop}
+
+
+def _evolve(
+    make_loop: Callable[[], Loop], state: State, generation: int, count: int, seed: int
+) -> tuple[State, int]:
+    """Start an island, or take it `count` generations on. Return it and its evaluations."""
+    loop, counts = make_loop(), list[int]()
+    with undisturbed(seed):
+        if generation < 0:
+            return loop.start([state.pools["population"]], counts.append), sum(counts)
+        for done in range(generation, generation + count):
+            state = loop.advance(state, done, 1, counts.append)
+    return state, sum(counts)
+
+
+def _at_home(pool: Pool, model: Any) -> Pool:
+    """Give a pool that has travelled the caller's own classes: unpickling makes new ones."""
+    if isinstance(pool, ArrayPool):
+        pool.model = model
+    elif type(pool.members[0]) is not type(model):
+        for member in pool.members:
+            member.__class__, member.fitness.__class__ = type(model), type(model.fitness)
+    return pool
+
+
+class IslandLoop(Loop):
+    def __init__(
+        self,
+        make_loop: Callable[[], Loop],
+        workers: Workers,
+        n_islands: int,
+        interval: int,
+        migrants: int,
+    ) -> None:
+        self.inner, self.workers, self.n_islands = make_loop(), workers, n_islands
+        self.toolbox = self.inner.toolbox
+        self.stride, self.migrants = whole_number("interval", interval, 1), migrants
+        self.model: Any = None
+
+    @property
+    def aliases(self) -> list[str]:
+        return self.inner.aliases
+
+    def settings(self) -> dict[str, Any]:
+        own = {"island loop": type(self.inner).__name__, "interval between migrations": self.stride}
+        return {**self.inner.settings(), **own, "migrants": self.migrants}
+
+    def islands(self, state: State) -> list[State]:
+        islands: list[State] = [State({}) for _ in range(self.n_islands)]
+        for name, pool in state.pools.items():
+            number, _, part = name.partition(" ")
+            if part:
+                islands[int(number)].pools[part] = pool
+        return islands
+
+    def _evolved(self, islands: list[State], generation: int, count: int, spend: Spend) -> State:
+        # The most that they could use is asked for first, as a worker cannot be stopped halfway.
+        bound = sum(len(pool) for each in islands for pool in each.pools.values()) * count
+        spend(bound := bound * (1 + len(self.inner.scheduled)))
+        results = self.workers.map(
+            _evolve, [(each, generation, count, seed_from(None)) for each in islands]
+        )
+        spend(sum(n_evals for _, n_evals in results) - bound)
+        pools = {
+            f"{number} {name}": _at_home(pool, self.model)
+            for number, (island, _) in enumerate(results)
+            for name, pool in island.pools.items()
+        }
+        everyone = [self.inner.reported(island) for island, _ in results]
+        return State({**pools, "everyone": _joined(everyone)})
+
+    def start(self, pools: list[Pool], spend: Spend) -> State:
+        whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)
+        return self._evolved([State({"population": pool}) for pool in pools], -1, 1, spend)
+
+    def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
+        islands = self.islands(state)
+        if generation and generation % self.stride == 0 and self.migrants and self.n_islands > 1:
+            sources = [self.inner.reported(island) for island in islands]
+            leaving = [pool.take(pool.best(min(self.migrants, len(pool)))) for pool in sources]
+            for number, island in enumerate(islands):
+                island.pools["population"] = self.inner.admitted(
+                    island.pools["population"], leaving[number - 1]
+                )
+        return self._evolved(islands, generation, count, spend)
+
+    def reported(self, state: State) -> Pool:
+        return state.pools["everyone"]
+
+
+def _joined(pools: list[Pool]) -> Pool:
+    """Join pools by halves, which copies each individual only a few times."""
+    half = len(pools) // 2
+    return _joined(pools[:half]).joined(_joined(pools[half:])) if half else pools[0]
+
+
+def eaIslands(
+    populations: Sequence[list[Any]],
+    toolbox: Any,
+    ngen: int | None,
+    *,
+    executor: Any = None,
+    loop: Callable[..., Any] = eaGEP,
+    interval: int = 10,
+    migrants: int = 1,
+    **options: Any,
+) -> tuple[Sequence[list[Any]], Any]:
+    """Run one of our loops on several populations, with ring migration.
+
+    A seed gives the same result here, on a pool and on a cluster. Run control acts between
+    migrations, on all islands together: the log has one record per `interval` generations.
+
+    Parameters
+    ----------
+    populations : list of lists
+        Each is updated in place.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Where islands run. The toolbox, with its data, is sent to each worker once.
+    loop : eaGEP, eaPareto or eaMessy
+    interval : int
+        Generations between migrations.
+    migrants : int
+        How many of an island's best replace the worst of the next.
+    **options
+        The options of `loop`, and run control as in `eaGEP`.
+
+    Returns
+    -------
+    populations : list of lists
+        Under `eaPareto`, each island's archive instead.
+    logbook : deap.tools.Logbook
+    """
+    if loop not in _LOOPS:
+        raise ValueError(f"loop={loop!r} must be gx.eaGEP, gx.eaPareto or gx.eaMessy")
+    if not len(populations) or any(hasattr(population, "fitness") for population in populations):
+        raise TypeError("populations must be a list of populations")
+    run = Run(**{name: options.pop(name) for name in Run.__dataclass_fields__ if name in options})
+    make_loop = functools.partial(_LOOPS[loop], toolbox, **options)
+    with Workers(executor, make_loop) as workers:
+        islands = IslandLoop(make_loop, workers, len(populations), interval, migrants)
+        islands.model = copy.copy(populations[0][0]) if len(populations[0]) else None
+        state = run.drive(islands, populations, ngen)
+    if state is None:
+        return populations, run.logbook
+    for population, island in zip(populations, islands.islands(state)):
+        population[:] = island.pools["population"].individuals()
+    if loop is eaPareto:
+        return [
+            island.pools["archive"].individuals() for island in islands.islands(state)
+        ], run.logbook
+    return populations, run.logbook

@@ -1,0 +1,91 @@
+"""Run jobs on a `concurrent.futures` executor, on a Dask client, or here.
+
+All jobs share one large value, such as a toolbox with its data, which goes to each worker once.
+"""
+
+import collections
+import concurrent.futures
+import os
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from deap_gepx.primitives.portable import dumps
+
+# In a worker: the shared values of the latest runs.
+_received: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_KEPT = 2
+# Jobs seed the global generators, and unpickling makes classes, so threads take turns.
+_turn = threading.RLock()
+
+
+def _run(key: str, shared: bytes | None, job: bytes) -> bytes | None:
+    """Run a job, or return None if this worker has yet to be sent the shared value."""
+    with _turn:
+        if key not in _received:
+            if shared is None:
+                return None
+            _received[key] = pickle.loads(shared)
+            while len(_received) > _KEPT:
+                _received.popitem(last=False)
+        function, arguments = pickle.loads(job)
+        return dumps(function(_received[key], *arguments))
+
+
+class Workers:
+    def __init__(self, executor: Any, shared: Any) -> None:
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(
+                f"executor={executor!r} must be a concurrent.futures executor or a Dask client"
+            )
+        self._executor, self._shared, self._key = executor, shared, uuid.uuid4().hex
+        self._is_dask = hasattr(executor, "scatter")
+        self._pickled: Any = None if executor is None else dumps(shared)
+        if self._is_dask:
+            # The result of a task, unlike scattered data, is made again if its worker dies.
+            self._pickled = executor.submit(bytes, self._pickled, key=f"deap_gepx-{self._key}")
+
+    @property
+    def count(self) -> int:
+        """How many jobs run at once, as far as can be told."""
+        if self._is_dask:
+            return max(1, len(self._executor.nthreads()))
+        if self._executor is None or isinstance(
+            self._executor, concurrent.futures.ThreadPoolExecutor
+        ):
+            return 1
+        return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._pickled = None
+        _received.pop(self._key, None)
+
+    def _submit(self, job: bytes, with_shared: bool) -> Any:
+        options = {"pure": False} if self._is_dask else {}
+        shared = self._pickled if with_shared or self._is_dask else None
+        return self._executor.submit(_run, self._key, shared, job, **options)
+
+    def map(self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Return ``function(shared, *job)`` for each job, in order."""
+        if self._executor is None:
+            return [function(self._shared, *job) for job in jobs]
+        pickled = [dumps((function, job)) for job in jobs]
+        futures = [self._submit(job, with_shared=False) for job in pickled]
+        results: list[Any] = [None] * len(jobs)
+        try:
+            # A pool cannot address its workers, so one that lacks the shared value asks for it.
+            for index, job in enumerate(pickled):
+                results[index] = futures[index].result()
+                if results[index] is None:
+                    futures[index] = self._submit(job, with_shared=True)
+            results = [result or future.result() for result, future in zip(results, futures)]
+        finally:
+            for future, result in zip(futures, results):
+                if result is None:
+                    future.cancel()
+        return list(map(pickle.loads, results))

@@ -1,0 +1,101 @@
+"""`SymbolicRegressor`."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from deap_gepx.estimators.base import OPTIONS, SymbolicModel
+from deap_gepx.estimators.front import exact_sympy
+from deap_gepx.evaluation.objectives import LossObjective, Objective
+from deap_gepx.export.latex import latex_of
+from deap_gepx.primitives.pset import PrimitiveSet
+from deap_gepx.engine.program import Program
+
+
+def _objective_of(loss: Any) -> Callable[..., Objective]:
+    if loss == "squared_error":
+        return Objective
+    if loss == "absolute_error":
+        symbols = ["abs", "sub", "output", "target"]
+    elif callable(loss):
+        symbols = ["loss", "output", "target"]
+    else:
+        raise ValueError(f"loss={loss!r} must be 'squared_error', 'absolute_error' or a function")
+    pset = PrimitiveSet(["output", "target"], ["abs", "sub"])
+    if callable(loss):
+        pset.addPrimitive(loss.function.value if hasattr(loss, "reducer") else loss, 2, "loss")
+    return functools.partial(LossObjective, loss=Program.from_prefix(symbols, pset))
+
+
+class SymbolicRegressor(RegressorMixin, SymbolicModel):
+    """Finds a short formula for a table, in the units of its columns.
+
+    Parameters
+    ----------
+    loss : "squared_error", "absolute_error" or callable
+        A callable is the loss of one case, ``loss(output, target)``. It must be 0 where they agree,
+        and grow as they part.
+    {options}
+
+    Attributes
+    ----------
+    front_ : Front
+        The size, error and formula of each point of the trade-off.
+    program_ : Program
+        The chosen formula, for `to_source`, `save` and `plot`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(1, 5, (300, 2))
+    >>> model = gx.SymbolicRegressor(random_state=0).fit(X, 2 * np.pi * np.sqrt(X[:, 0]) / X[:, 1])
+    >>> model.sympy()
+    2*pi*sqrt(x0)/x1
+    """
+
+    __doc__ = (__doc__ or "").format(options=OPTIONS)
+
+    def __init__(
+        self,
+        *,
+        functions: Any = None,
+        max_size: int = 50,
+        forbidden: Any = None,
+        loss: Any = "squared_error",
+        start: Any = None,
+        max_time: float | None = None,
+        max_evals: int | None = None,
+        warm_start: bool = False,
+        n_islands: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._set_options(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:
+        """Search for formulas. `executor` runs the islands, as in `eaIslands`."""
+        started, earlier = time.perf_counter(), self._earlier("front_")
+        X, y = self._validated(X, y, reset=earlier is None, y_numeric=True)
+        arguments = (_objective_of(self.loss), [earlier] if earlier else [], executor, started)
+        (self.front_,) = self._fit_fronts(X, [y], sample_weight, *arguments)
+        self.program_ = self.front_.program(None)
+        return self
+
+    def predict(self, X: Any, row: int | None = None) -> np.ndarray:
+        """Apply the chosen formula, or that in a `row` of `front_`."""
+        columns = self._columns(X)
+        return self.front_.program(row)(*columns)
+
+    def sympy(self, row: int | None = None, *, digits: int | None = None) -> Any:
+        """Return the chosen formula, or that in a `row`. Other than simple numbers keep `digits`."""
+        check_is_fitted(self)
+        return exact_sympy(self.front_.program(row), digits)
+
+    def latex(self, row: int | None = None, *, digits: int | None = None) -> str:
+        """Like `sympy`, as LaTeX."""
+        return latex_of(self.sympy(row, digits=digits))

@@ -1,0 +1,188 @@
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import deap_gepx as gx
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(1, 4, (400, 3))
+a, b, c = X.T
+NOISE = RNG.normal(size=400)
+x0, x1, x2 = sympy.symbols("x0:3")
+
+
+def fitted(y, data=X, sample_weight=None, **options):
+    model = gx.SymbolicRegressor(**{"max_evals": 300_000, "random_state": 0, **options})
+    return model.fit(data, y, sample_weight)
+
+
+@parametrize_with_checks(
+    [gx.SymbolicRegressor(max_evals=8000), gx.SymbolicClassifier(max_evals=8000)]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        x0 * x1**2 / (4 * sympy.pi * x2),
+        2 * x0 - x1 / 3 + 7,
+        -3 * x0 * sympy.cos(x1) / 2,
+        sympy.sqrt(x0**2 + x1**2),
+        x0 / (x1 + x2),
+        sympy.Integer(5),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_formulas_come_out_tidy(formula, noise):
+    y = sympy.lambdify([x0, x1, x2], formula)(a, b, c) + noise * NOISE
+    found = fitted(y).sympy()
+    positive = {symbol: sympy.Symbol(symbol.name, positive=True) for symbol in (x0, x1, x2)}
+    assert not found.atoms(sympy.Float)
+    assert sympy.simplify((found - formula).subs(positive)) == 0
+
+
+def test_every_row_predicts_what_it_says_and_scores():
+    y, weights = np.sin(a) * b + 0.1 * NOISE, c
+    model = fitted(y, sample_weight=weights)
+    front = model.front_
+    assert np.all(np.diff(front["size"]) >= 0)
+    assert list(front.to_frame().columns) == ["size", "error", "formula", "has_pole"]
+    assert np.array_equal(model.predict(X), model.predict(X, front.chosen))
+    for index, row in enumerate(front):
+        predicted = model.predict(X, row=index)
+        assert row.error == pytest.approx(np.average((predicted - y) ** 2, weights=weights))
+        assert row.size == row.program.size
+        np.testing.assert_allclose(
+            sympy.lambdify([x0, x1, x2], model.sympy(index))(a, b, c), predicted, 1e-9, 1e-9
+        )
+    with pytest.raises(IndexError, match="row=99"):
+        model.predict(X, 99)
+
+
+def test_noise_is_not_fitted():
+    assert fitted(NOISE).program_.size == 1
+    assert fitted(a + NOISE).sympy().free_symbols == {x0}
+
+
+def test_a_pole_between_the_rows_is_not_chosen():
+    x = np.concatenate([np.linspace(0, 0.4, 50), np.linspace(0.6, 1, 50)])
+    model = fitted(1 / (x - 0.513), x[:, None])
+    assert model.front_[int(model.front_["error"].argmin())].has_pole
+    assert np.abs(model.predict(np.linspace(0, 1, 100_001)[:, None])).max() < 500
+
+
+def test_column_names_stay_text():
+    frame = pd.DataFrame(X, columns=["flow rate", "<b>E", "lambda"])
+    model = fitted(a * b / c, frame)
+    flow, e, lam = map(sympy.Symbol, frame.columns)
+    assert model.sympy() == flow * e / lam
+    assert "flow rate" in repr(model.front_)
+    assert "flow rate" in model.latex()
+    assert "<b>" not in model.front_._repr_html_()
+    assert fitted(a * b / c, frame, warm_start=True).fit(frame, a * b / c).sympy() == model.sympy()
+    with pytest.raises(ValueError, match="column 'lambda' of X"):
+        fitted(a, frame.assign(**{"lambda": np.nan}))
+
+
+def test_functions_size_and_nestings_are_obeyed():
+    def step(u):
+        return math.erf(u)
+
+    assert (
+        fitted(3 * np.vectorize(step)(a - b), functions=["add", "sub", "mul", step])
+        .front_["error"]
+        .min()
+        < 1e-20
+    )
+    model = fitted(np.sin(2 * np.sin(a)) * b / c, functions=["add", "mul", "sin"], max_size=12)
+    assert model.front_["size"].max() <= 12
+    for index in range(len(model.front_)):
+        sines = model.sympy(index).atoms(sympy.sin)
+        assert not any(sine.args[0].has(sympy.sin) for sine in sines)
+        assert "/x" not in model.front_[index].formula
+    assert fitted(np.sin(2 * np.sin(a)), forbidden={}).sympy() == sympy.sin(2 * sympy.sin(x0))
+
+
+@pytest.mark.parametrize(
+    "loss", ["absolute_error", lambda output, target: math.log(1 + (output - target) ** 2)]
+)
+def test_a_robust_loss_ignores_outliers(loss):
+    y = 2.3 * a * b + np.where(np.arange(400) % 10 == 0, 30, 0) + 0.01 * NOISE
+    assert np.abs(fitted(y, loss=loss).predict(X) - 2.3 * a * b).mean() < 0.05
+    assert np.abs(fitted(y).predict(X) - 2.3 * a * b).mean() > 1
+
+
+def test_starting_formulas_and_warm_starts():
+    y = np.tanh(1.3 * a - b * c / 2) / (1 + np.exp(a - 2 * c))
+    model = fitted(y, start=["tanh(1.1*x0 - 0.4*x1*x2)/(1 + exp(x0 - 1.8*x2))"], max_evals=2000)
+    assert model.score(X, y) > 1 - 1e-12
+    assert model.set_params(start=None, warm_start=True).fit(X, y).score(X, y) > 1 - 1e-12
+    assert model.set_params(warm_start=False).fit(X, y).score(X, y) < 0.999
+
+
+def test_a_seed_repeats_a_fit_and_the_model_is_small():
+    data = RNG.uniform(1, 2, (30_000, 3))
+    y = np.exp(data[:, 0]) * data[:, 1] + RNG.normal(size=30_000)
+    one, two = (fitted(y, data, n_jobs=n_jobs, max_evals=100_000) for n_jobs in (1, 2))
+    assert list(one.front_) == list(two.front_)
+    assert one.front_[one.front_.chosen].error == pytest.approx(
+        np.mean((one.predict(data) - y) ** 2)
+    )
+    assert len(pickle.dumps(one)) < 20_000
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-30), (0, 1e30)])
+def test_extreme_targets(offset, scale):
+    y = offset + scale * (a * b - c)
+    assert fitted(y).score(X, y) > 1 - 1e-9
+
+
+def test_pipelines_and_grid_search(capsys):
+    pipeline = make_pipeline(
+        StandardScaler(), gx.SymbolicRegressor(max_evals=30_000, random_state=0, verbose=True)
+    )
+    search = GridSearchCV(pipeline, {"symbolicregressor__max_size": [1, 30]}, cv=2).fit(X, a * b)
+    assert search.best_params_ == {"symbolicregressor__max_size": 30}
+    assert "error" in capsys.readouterr().out
+
+
+def test_several_classes_with_any_labels():
+    iris = load_iris(as_frame=True)
+    labels = iris.target_names[iris.target]
+    model = gx.SymbolicClassifier(max_evals=200_000, random_state=0).fit(
+        iris.data[::2], labels[::2]
+    )
+    assert model.score(iris.data[1::2], labels[1::2]) > 0.9
+    np.testing.assert_allclose(model.predict_proba(iris.data).sum(axis=1), 1)
+    assert (
+        list(model.sympy()) == list(model.front_) == list(model.latex()) == list(iris.target_names)
+    )
+    assert len(set(model.predict(iris.data, row=0))) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"functions": ["sin"]}, "must include 'add' and 'mul'"),
+        ({"max_size": 0}, "max_size=0"),
+        ({"max_time": -1}, "max_time=-1"),
+        ({"loss": "huber"}, "loss='huber'"),
+        ({"forbidden": {"sin": ["erf"]}}, "not in use"),
+        ({"start": ["x0 +"]}, "position 4"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(a, **options)
