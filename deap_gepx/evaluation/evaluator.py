@@ -54,6 +54,8 @@ class Evaluator:
         An output above this stands for the second of two classes.
     classes : sequence, optional
         The labels, in the order of the outputs. By default those in `y`, sorted.
+    device : {"cpu", "cuda"}
+        Where programs run. "cuda" needs numba-cuda and an NVIDIA GPU, and keeps the data there.
 
     Examples
     --------
@@ -82,7 +84,10 @@ class Evaluator:
         n_jobs: int | None = None,
         threshold: float = 0.0,
         classes: Sequence[Any] | None = None,
+        device: str = "cpu",
     ) -> None:
+        if device not in ("cpu", "cuda"):
+            raise ValueError(f'device={device!r} must be "cpu" or "cuda"')
         single = isinstance(rubrics, str | Rubric) or callable(rubrics)
         rubrics = [as_rubric(rubric) for rubric in ([rubrics] if single else rubrics)]
         if not rubrics:
@@ -104,12 +109,12 @@ class Evaluator:
         )  # fmt: skip
         steps = None if steps is None else checked_runs(steps)
         repeats = whole_number("repeats", repeats, 1)
-        self.__setstate__((data, rubrics, pset, repeats, steps, n_jobs, float(threshold)))
+        self.__setstate__((data, rubrics, pset, repeats, steps, n_jobs, float(threshold), device))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        data, rubrics, self._pset, repeats, steps, self._n_jobs, threshold = state
+        data, rubrics, self._pset, repeats, steps, self._n_jobs, threshold, device = state
         self._scorer = Scorer(
-            rubrics, Runner(data, steps, thread_count(self._n_jobs), threshold), repeats
+            rubrics, Runner(data, steps, thread_count(self._n_jobs), threshold, device), repeats
         )
 
     def _state(self, data: Data, pset: Any) -> tuple[Any, ...]:
@@ -122,6 +127,7 @@ class Evaluator:
             runner.steps,
             self._n_jobs,
             runner.threshold,
+            runner.device,
         )
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -66,20 +66,32 @@ def _settle_allocator() -> None:
 
 
 class Runner:
-    def __init__(self, data: Data, steps: int | None, n_threads: int, threshold: float) -> None:
+    def __init__(
+        self, data: Data, steps: int | None, n_threads: int, threshold: float, device: str = "cpu"
+    ) -> None:
         self.data, self.steps, self.n_threads = data, steps, n_threads
         self.threshold = threshold
         # What each folding found recently, while one of our loops runs.
         self.memories: dict[bytes, tuple[Any, int, Memory]] | None = None
         _settle_allocator()
         self.dtype = data.columns.dtype
+        self.device, self._gpu = device, None
+        if device == "cuda":
+            from deap_gepx.engine.cuda.device import Device
+
+            self._gpu = Device(data.columns, data.targets, data.weights)
 
     def folding(self, reducers: Sequence[Reducer], stop_at_failure: bool) -> Folding:
-        return folding(reducers, self.data.targets, self.data.weights, self.dtype, stop_at_failure)
+        fold = folding(reducers, self.data.targets, self.data.weights, self.dtype, stop_at_failure)
+        if self._gpu is not None:
+            self._gpu.learn(reducers, fold)
+        return fold
 
     def run_programs(self, batch: Batch, fold: Folding, keep_outputs: bool) -> Result:
         table, columns = batch.table, self.data.columns
         column_of = self.data.column_of(table.inputs)
+        if self._gpu is not None:
+            self._gpu.check(batch)
         kernels = table.kernels(self.dtype) if batch.values.dtype != object else None
         if kernels is None:
             outputs = _in_python(batch, columns[column_of])
@@ -89,6 +101,10 @@ class Runner:
             interpret, batch, kernels, columns, column_of, fold,
             keep_outputs=keep_outputs, seed=seed, n_threads=self.n_threads,
         )  # fmt: skip
+        if self._gpu is not None:
+            run = functools.partial(
+                self._gpu.interpret, batch, column_of, fold, keep_outputs=keep_outputs, seed=seed
+            )
         if self.memories is None or keep_outputs or kernels.whole_columns or table.draws_numbers:
             return Result(*run(), None, batch)
         # Totals hold only as long as the symbols, the kernels and the reducers stay the same.
@@ -112,7 +128,11 @@ class Runner:
         data = self.data
         if data.n_targets != 1 or (data.is_labelled and len(data.classes) != 2):  # type: ignore[arg-type]
             raise ValueError("least squares needs y to be one column of numbers, or two classes")
-        return 2 * data.targets - 1 + self.threshold if data.is_labelled else data.targets
+        return self._class_targets if data.is_labelled else data.targets
+
+    @functools.cached_property
+    def _class_targets(self) -> np.ndarray:
+        return 2 * self.data.targets - 1 + self.threshold
 
     def problem(self, n_outputs: int) -> Problem:
         """Return what constants are tuned on."""
@@ -169,7 +189,13 @@ class Runner:
         machines = layout.machines(population.sites, population.lengths, block.chosen, self.steps)
         n_kept = len(layout.connectors) if keep_state else layout.outputs
         seed = 0 if layout.in_order else seed_from(None)
-        if layout.order == "random":
+        if layout.order == "random" and self._gpu is not None:
+            column_of = self.data.column_of(layout.table.inputs)
+            run = functools.partial(self._gpu.run_random_order, machines, column_of)
+            if not keep_state and not layout.n_weights:
+                return Result(*run(fold, n_kept, seed, keep_outputs=keep_outputs))
+            state = run(self.folding((), False), n_kept, seed, keep_outputs=True)[1]
+        elif layout.order == "random":
             kernels = numeric_kernels(layout.table, self.dtype)
             columns, column_of = self.data.columns, self.data.column_of(layout.table.inputs)
             state = run_random_order(

@@ -382,17 +382,21 @@ def or_pass(a: Any, b: Any) -> Any:
 # Bitwise logic on whole numbers, which is what operator.and_ and its kin compute
 
 
-def _integer(a: Any) -> Any:
+def integer(a: Any) -> Any:
     with np.errstate(invalid="ignore"):
         return np.asarray(a).astype(np.int64)
 
 
-compiled_form(_integer)(lambda a: lambda a: np.int64(a if abs(a) < 2.0**63 else 0))
+def integer_of_number(a: Any) -> Any:
+    return np.int64(a if abs(a) < 2.0**63 else 0)
+
+
+compiled_form(integer)(lambda a: integer_of_number)
 
 
 @inline
 def _if_whole(bits: Any, a: Any, b: Any) -> Any:
-    return where((_integer(a) == a) & (_integer(b) == b), like(a, bits), like(a, np.nan))
+    return where((integer(a) == a) & (integer(b) == b), like(a, bits), like(a, np.nan))
 
 
 _BITWISE = (
@@ -403,17 +407,17 @@ _BITWISE = (
 
 @_builtin(_BITWISE % "&", None, lambda a, b: (0.0, 0.0), operator.and_, np.bitwise_and)
 def bit_and(a: Any, b: Any) -> Any:
-    return _if_whole(_integer(a) & _integer(b), a, b)
+    return _if_whole(integer(a) & integer(b), a, b)
 
 
 @_builtin(_BITWISE % "|", None, lambda a, b: (0.0, 0.0), operator.or_, np.bitwise_or)
 def bit_or(a: Any, b: Any) -> Any:
-    return _if_whole(_integer(a) | _integer(b), a, b)
+    return _if_whole(integer(a) | integer(b), a, b)
 
 
 @_builtin(_BITWISE % "^", None, lambda a, b: (0.0, 0.0), operator.xor, np.bitwise_xor)
 def bit_xor(a: Any, b: Any) -> Any:
-    return _if_whole(_integer(a) ^ _integer(b), a, b)
+    return _if_whole(integer(a) ^ integer(b), a, b)
 
 
 # Other

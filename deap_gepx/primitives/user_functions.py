@@ -38,7 +38,7 @@ class Mode(enum.Enum):
     OBJECTS = enum.auto()  # not a function of numbers
 
 
-def _probes(arity: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def probe_columns(arity: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return ordinary columns, and the same followed by edge cases."""
     rng = np.random.default_rng(0)
     ordinary = np.vstack([rng.uniform(0.1, 0.9, (8, arity)), rng.normal(0, 3, (24, arity))])
@@ -47,7 +47,7 @@ def _probes(arity: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return list(ordinary.T), list(np.vstack([ordinary, *edges, mixed]).T)
 
 
-def _agree(first: Any, second: Any) -> bool:
+def agree(first: Any, second: Any) -> bool:
     a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
     both_failed = ~np.isfinite(a) & ~np.isfinite(b)
     return bool(np.all(both_failed | np.isclose(a, b, rtol=1e-9, atol=1e-13)))
@@ -91,7 +91,7 @@ class UserFunction:
         function = self.function
         if not self._declared_pure:
             return Mode.LANES, ""
-        ordinary, probes = _probes(self.arity)
+        ordinary, probes = probe_columns(self.arity)
         sample = _or_none(on_lanes, function, ordinary)
         takes_numbers = sample is not None and all(
             isinstance(value, numbers.Real | np.bool_)
@@ -99,7 +99,7 @@ class UserFunction:
             for value in sample
         )
         if takes_numbers and self.pure:
-            self.pure = _agree(sample, on_lanes(function, ordinary))
+            self.pure = agree(sample, on_lanes(function, ordinary))
         if takes_numbers and not self.pure:
             return Mode.LANES, "it has side effects or draws random numbers"
 
@@ -107,7 +107,7 @@ class UserFunction:
         if whole is not None:
             part = _or_none(on_columns, function, [column[5:] for column in ordinary])
             head = _or_none(on_columns, function, [column[:5] for column in ordinary])
-            if part is None or head is None or not _agree(whole, np.concatenate([head, part])):
+            if part is None or head is None or not agree(whole, np.concatenate([head, part])):
                 self.elementwise = False
                 return Mode.COLUMNS, "each result depends on other rows"
         if not takes_numbers:
@@ -119,14 +119,14 @@ class UserFunction:
         address = _or_none(self._compile, _FLOAT64)
         if address is None:
             reason = "numba cannot compile it"
-        elif not _agree(expected, _or_none(call_kernel, address, probes)):
+        elif not agree(expected, _or_none(call_kernel, address, probes)):
             reason = "its compiled form gives other values"
         else:
             self._kernels[_FLOAT64] = address
             return Mode.COMPILED, ""
         out = np.empty(len(probes[0]))
         filled = _or_none(self._fill_columns, out, probes) is not None
-        return (Mode.COLUMNS if filled and _agree(expected, out) else Mode.LANES), reason
+        return (Mode.COLUMNS if filled and agree(expected, out) else Mode.LANES), reason
 
     def _compile(self, dtype: np.dtype) -> int:
         redo = python_kernel(functools.partial(redo_non_finite, self.function), self.arity, dtype)

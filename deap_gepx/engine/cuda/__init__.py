@@ -1,0 +1,1 @@
+"""The evaluator's CUDA back end. Importing its modules imports `numba.cuda`."""

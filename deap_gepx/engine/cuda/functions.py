@@ -1,0 +1,134 @@
+"""The device forms of primitives, and the function that applies a step's primitive to registers.
+
+A built-in is its own scalar function, with the `elementary` operations rebound to the GPU's. A
+user's function is traced.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deap_gepx.engine.cuda import runtime
+from deap_gepx.engine.cuda.rebinding import rebound
+from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
+from deap_gepx.primitives import builtins, elementary, randomness
+from deap_gepx.primitives.python_kernels import on_lanes
+from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.user_functions import Mode, UserFunction, agree, probe_columns
+from deap_gepx.primitives.vector_math import like
+
+FLOAT64 = np.dtype(np.float64)
+# On the device `math` follows IEEE rules, as only NumPy does in the simulator.
+_MATH = FUNCTIONS if runtime.SIMULATED else {name: getattr(math, name) for name in FUNCTIONS}
+_ELEMENTARY = ("sqrt", "exp", "log", "tanh", "asin", "acos", "atan", "sin", "cos", "tan")
+
+# Each function of a table: its code, its arity, its device form and whether it takes a draw.
+Functions = tuple[tuple[int, int, Any, bool], ...]
+
+
+@functools.cache
+def _device_operations(dtype: np.dtype) -> dict[int, Any]:
+    real, compiled = dtype.type, runtime.device_function
+    return {
+        **{id(getattr(elementary, name)): _MATH[name] for name in _ELEMENTARY},
+        id(elementary.power): _MATH["pow"],
+        id(elementary.divide): operator.truediv,
+        id(elementary.where): compiled(lambda condition, a, b: a if condition else b),
+        id(like): compiled(lambda model, value: real(value)),
+        id(builtins.integer): compiled(builtins.integer_of_number),
+    }
+
+
+@functools.cache
+def on_device(function: Callable[..., Any], dtype: np.dtype = FLOAT64) -> Any:
+    """Return the device form of one of the package's own scalar functions."""
+    return rebound(function, _device_operations(dtype), _compiled_once(dtype))
+
+
+@functools.cache
+def _compiled_once(dtype: np.dtype) -> Callable[[Any], Any]:
+    """Return a compiler under which the copies of a function share one compiled form."""
+    known: dict[Any, Any] = {}
+    return lambda copy: known.setdefault(copy.__code__, runtime.device_function(copy))
+
+
+substream, scramble = on_device(randomness.substream), on_device(randomness.scramble)
+
+
+def _defined(source: str, name: str, space: dict[str, Any]) -> Any:
+    space = {"__name__": __name__, "float64": np.float64, "inf": np.inf, "nan": np.nan, **space}
+    exec(source, space)
+    return space[name]
+
+
+@functools.cache
+def _compiled_source(source: str) -> Any:
+    return runtime.device_function(_defined(source, "traced", _MATH))
+
+
+@functools.cache
+def _traced(user: UserFunction, cpu_kernel: int) -> Any:
+    """Trace and check a function. `cpu_kernel` changes whenever a value that it captures does."""
+    with np.errstate(all="ignore"):
+        source = traced_source(user.function, user.arity)
+        traced, probes = _defined(source, "traced", FUNCTIONS), probe_columns(user.arity)[1]
+        if not agree(on_lanes(user.function, probes), on_lanes(traced, probes)):
+            raise Untraceable("its device form gives other values")
+    return _compiled_source(source)
+
+
+def _user_form(user: UserFunction) -> Any:
+    mode = user.mode()
+    if not user.pure:
+        raise Untraceable("it has side effects or draws random numbers")
+    if not user.elementwise:
+        raise Untraceable("each result depends on other rows")
+    if mode is not Mode.COMPILED:
+        raise Untraceable("it runs only in Python")
+    return _traced(user, user.kernel(FLOAT64))
+
+
+def device_functions(table: SymbolTable, dtype: np.dtype) -> Functions:
+    """Return a table's functions as they stand now, or refuse one by name."""
+    found = []
+    for code, record in table.records.items():
+        if record.builtin is not None:
+            form = on_device(record.of_draw or record.function, dtype)
+        else:
+            try:
+                form = _user_form(table.user_functions[code])
+            except Untraceable as reason:
+                raise ValueError(
+                    f'the primitive {table.entries[code].name!r} cannot run on device="cuda", '
+                    f'because {reason}; rewrite it or use device="cpu"'
+                ) from None
+        found.append((code, table.arities[code], form, record.of_draw is not None))
+    return tuple(found)
+
+
+def step_function(functions: Functions, rows: int) -> Any:
+    """Return ``apply(registers, step, lane, stream, case)``, which runs a step on `rows` rows.
+
+    A step is a code, then the offsets of its target and operands. A thread's rows are a block's
+    width apart, starting at `lane` in each register and at `case` in the data. A GPU has no cheap
+    call by address, so the choice of function is written out as a chain of tests.
+    """
+    space = {"substream": substream, "to_unit": on_device(randomness.to_unit)}
+    lines = ["def apply(registers, step, lane, stream, case):", "code = step[0]"]
+    widest = max((arity for _, arity, _, _ in functions), default=0)
+    lines += [f"at{k} = step[{1 + k}] + lane" for k in range(1 + widest)]
+    for code, arity, form, draws in functions:
+        space[f"f{code}"] = form
+        operands = [f"registers[at{1 + k} + row]" for k in range(arity)]
+        operands += ["to_unit(substream(stream, case + row))"] * draws
+        lines += [
+            f"if code == {code}:",
+            f"    for turn in range({rows}):" if rows > 1 else "",
+            f"        row = turn * {runtime.THREADS}" if rows > 1 else "        row = 0",
+            f"        registers[at0 + row] = f{code}({', '.join(operands)})",
+        ]
+    return runtime.device_function(_defined("\n    ".join(lines), "apply", space))

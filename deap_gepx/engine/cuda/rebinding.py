@@ -1,0 +1,38 @@
+"""Copy a function, and those that it calls, with some of the names that they read replaced."""
+
+import builtins
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from deap_gepx.primitives.captured import names_in, python_function
+
+
+def rebound(
+    root: Any, replacements: Mapping[int, Any], finish: Callable[[Any], Any] = lambda copy: copy
+) -> Any:
+    """Return a copy of `root`. `replacements` go by identity, and `finish` wraps each copy."""
+
+    def copy(value: Any, names: set[str], callers: tuple[Any, ...]) -> Any:
+        value = python_function(value)
+        if id(value) in replacements:
+            return replacements[id(value)]
+        if any(value is caller for caller in callers):
+            return value
+        callers = (*callers, value)
+        if isinstance(value, types.ModuleType):
+            module = types.ModuleType(value.__name__)
+            for name in names & vars(value).keys():
+                setattr(module, name, copy(vars(value)[name], names, callers))
+            same = all(getattr(module, n) is vars(value)[n] for n in names & vars(value).keys())
+            return value if same else module
+        if not isinstance(value, types.FunctionType):
+            return value
+        names, visible = names_in(value), {**vars(builtins), **value.__globals__}
+        space = {name: copy(visible[name], names, callers) for name in names & visible.keys()}
+        space["__name__"] = __name__
+        cells = [copy(cell.cell_contents, names, callers) for cell in value.__closure__ or ()]
+        closure = tuple(map(types.CellType, cells))
+        return finish(types.FunctionType(value.__code__, space, None, value.__defaults__, closure))
+
+    return copy(root, set(), ())
