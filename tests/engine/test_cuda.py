@@ -41,7 +41,7 @@ def guarded(a, b):
 
 def picky(a, b):
     try:
-        return math.log(a) + math.exp(b) % 3
+        return math.log(a) + math.exp(b) + (a - b) % -3
     except OverflowError:
         return -1.0
 

@@ -6,6 +6,7 @@ handlers deal with that. Running once for each path gives a tree of plain `if` s
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -20,18 +21,19 @@ MAX_PATHS, MAX_FORKS = 256, 64
 _SAME_NAME = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs floor ceil"
 # The functions that traced source may call, by their names in `math`, with their IEEE forms.
 FUNCTIONS: dict[str, Any] = {
-    **{name: getattr(np, name) for name in [*_SAME_NAME.split(), "hypot", "copysign"]},
+    **{name: getattr(np, name) for name in [*_SAME_NAME.split(), "hypot", "copysign", "fmod"]},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
     "pow": np.power,
 }
 _OVERFLOWING = {"exp", "expm1", "sinh", "cosh", "pow"}
+# The device's own % rounds the quotient, so it is wrong for large ones. Its fmod is exact.
+_REMAINDER = "(r + {1} if r != 0 and (r < 0) != ({1} < 0) else copysign(r, {1}))"
 _ARITHMETIC = {
-    "add": ("+", np.add),
-    "sub": ("-", np.subtract),
-    "mul": ("*", np.multiply),
-    "truediv": ("/", np.divide),
-    "floordiv": ("//", np.floor_divide),
-    "mod": ("%", np.remainder),
+    "add": ("{} + {}", np.add),
+    "sub": ("{} - {}", np.subtract),
+    "mul": ("{} * {}", np.multiply),
+    "truediv": ("{} / {}", np.divide),
+    "mod": (re.sub(r"\br\b", "fmod({0}, {1})", _REMAINDER), np.remainder),
 }
 _COMPARISONS = {
     "lt": ("<", np.less),
@@ -44,7 +46,7 @@ _COMPARISONS = {
 _TESTS = {"isnan": "{0} != {0}", "isinf": "abs({0}) == inf", "isfinite": "abs({0}) < inf"}
 _UFUNC_VALUES = {
     **{ufunc: f"{name}({', '.join(['{}'] * ufunc.nin)})" for name, ufunc in FUNCTIONS.items()},
-    **{ufunc: f"{{}} {sign} {{}}" for sign, ufunc in _ARITHMETIC.values()},
+    **{ufunc: template for template, ufunc in _ARITHMETIC.values()},
     np.absolute: "abs({})",
     np.negative: "-{}",
     np.square: "{0} * {0}",
@@ -148,7 +150,8 @@ class _Float:
         self.path.refuse("it uses an operation or a conversion that is not supported there")
 
     __float__ = __int__ = __index__ = __round__ = __trunc__ = __hash__ = _unsupported
-    __divmod__ = __rdivmod__ = __getattr__ = __array__ = __array_function__ = _unsupported
+    __floordiv__ = __rfloordiv__ = __divmod__ = __rdivmod__ = _unsupported
+    __getattr__ = __array__ = __array_function__ = _unsupported
 
 
 class _Complex:
@@ -164,6 +167,7 @@ class _Complex:
         self.path.refuse("it goes on with a power that may be complex; use math.pow or math.sqrt")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _stays
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _unsupported
     __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __abs__ = __bool__ = _unsupported
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __float__ = __getattr__ = _unsupported
 
@@ -181,15 +185,15 @@ def _power(path: _Path, a: Any, b: Any) -> Any:
     return _Complex(path) if is_complex else result
 
 
-def _arithmetic(sign: str, reflected: bool) -> Callable[..., Any]:
+def _arithmetic(name: str, reflected: bool) -> Callable[..., Any]:
     def method(self: _Float, other: Any) -> Any:
         if isinstance(other, _Complex):
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
         is_numpy = _is_numpy(a, b)
-        if sign in ("/", "//", "%") and not is_numpy and b == 0:
+        if name in ("truediv", "mod") and not is_numpy and b == 0:
             raise ZeroDivisionError
-        return self.path.let(f"{{}} {sign} {{}}", a, b, is_numpy=is_numpy)
+        return self.path.let(_ARITHMETIC[name][0], a, b, is_numpy=is_numpy)
 
     return method
 
@@ -202,9 +206,9 @@ def _comparison(sign: str) -> Callable[..., Any]:
     return method
 
 
-for _name, (_sign, _) in _ARITHMETIC.items():
-    setattr(_Float, f"__{_name}__", _arithmetic(_sign, False))
-    setattr(_Float, f"__r{_name}__", _arithmetic(_sign, True))
+for _name in _ARITHMETIC:
+    setattr(_Float, f"__{_name}__", _arithmetic(_name, False))
+    setattr(_Float, f"__r{_name}__", _arithmetic(_name, True))
 for _name, (_sign, _) in _COMPARISONS.items():
     setattr(_Float, f"__{_name}__", _comparison(_sign))
 
