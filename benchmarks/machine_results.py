@@ -29,7 +29,7 @@ class Recipe:
     n_read_only: int = 11
     n_connectors: int = 30
     cycles: int = 5
-    # Epsilon-lexicase in place of (100, 500) selection.
+    # `specialists_and_generalists` in place of (100, 500) selection.
     lexicase: bool = False
     crossover: float = 0.3
     mutate: float = 0.5
@@ -45,6 +45,14 @@ def best_hundred(population, k):
     return random.choices(tools.selBest(population, 100), k=k)
 
 
+def specialists_and_generalists(population, k):
+    """Choose most parents by epsilon-lexicase, and a fifth among the best by squared error."""
+    errors = np.square([each.fitness.wvalues for each in population]).clip(max=1e6).mean(axis=1)
+    chosen = [population[i] for i in random.choices(np.argsort(errors)[:20], k=k // 5)]
+    chosen += gx.selLexicase(population, k - len(chosen), epsilon="semi-dynamic")
+    return random.sample(chosen, k)
+
+
 def evolve(recipe, n_inputs, sample, training):
     """`sample()` gives the Evaluator of each generation."""
     fitness = type("Fitness", (base.Fitness,), {"weights": sample().weights})
@@ -55,7 +63,7 @@ def evolve(recipe, n_inputs, sample, training):
     toolbox.register("map", lambda _, machines: gx.map(sample(), machines))
     toolbox.register("select", best_hundred)
     if recipe.lexicase:
-        toolbox.register("select", gx.selLexicase, epsilon="semi-dynamic")
+        toolbox.register("select", specialists_and_generalists)
     toolbox.register("mate", gx.cxMultiset, **limits)
     toolbox.register("mutate", gx.mutEffective)
     toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=recipe.sigma)

@@ -133,6 +133,7 @@ class Checkpoint:
             "code": self._code,
             "progress": encode(list(now[1:])),
             "pools": pools,
+            "seed": now.state.seed,
             "log": _describe_log(logbook),
             "hall": list(map(writer.item, hall or ())),
             **writer.shared(),
@@ -191,7 +192,7 @@ class Checkpoint:
                 name: self._read_pool(name, each, reader, archive)
                 for name, each in content["pools"].items()
             }
-            now = Snapshot(State(pools), *decode(content["progress"]))
+            now = Snapshot(State(pools, content["seed"]), *decode(content["progress"]))
             famous = list(map(reader.item, content["hall"]))
             _fill_log(restored_log, content["log"])
         logbook.extend(restored_log)

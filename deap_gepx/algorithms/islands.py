@@ -1,7 +1,7 @@
 """Islands: populations that evolve apart and now and then pass their best along a ring."""
 
-import copy
 import functools
+import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +12,7 @@ from deap_gepx.algorithms.gep import GepLoop, eaGEP
 from deap_gepx.algorithms.loop import Loop, Spend, State
 from deap_gepx.algorithms.messy import MessyLoop, eaMessy
 from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
-from deap_gepx.algorithms.pools import ArrayPool, Pool
+from deap_gepx.algorithms.pools import Pool
 from deap_gepx.algorithms.workers import Workers
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.primitives.randomness import seed_from, undisturbed
@@ -33,16 +33,6 @@ def _evolve(
     return state, sum(counts)
 
 
-def _at_home(pool: Pool, model: Any) -> Pool:
-    """Give a pool that has travelled the caller's own classes: unpickling makes new ones."""
-    if isinstance(pool, ArrayPool):
-        pool.model = model
-    elif type(pool.members[0]) is not type(model):
-        for member in pool.members:
-            member.__class__, member.fitness.__class__ = type(model), type(model.fitness)
-    return pool
-
-
 class IslandLoop(Loop):
     def __init__(
         self,
@@ -51,11 +41,12 @@ class IslandLoop(Loop):
         n_islands: int,
         interval: int,
         migrants: int,
+        seed: int,
     ) -> None:
+        self.seed = seed
         self.inner, self.workers, self.n_islands = make_loop(), workers, n_islands
         self.toolbox = self.inner.toolbox
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
-        self.model: Any = None
 
     @property
     def aliases(self) -> list[str]:
@@ -73,25 +64,31 @@ class IslandLoop(Loop):
                 islands[int(number)].pools[part] = pool
         return islands
 
-    def _evolved(self, islands: list[State], generation: int, count: int, spend: Spend) -> State:
+    def _evolved(
+        self, islands: list[State], generation: int, count: int, seed: int, spend: Spend
+    ) -> State:
+        # An executor's own threads draw from the global generator, at moments of their own.
+        seeds = random.Random(seed)
         # The most that they could use is asked for first, as a worker cannot be stopped halfway.
         bound = sum(len(pool) for each in islands for pool in each.pools.values()) * count
         spend(bound := bound * (1 + len(self.inner.scheduled)))
         results = self.workers.map(
-            _evolve, [(each, generation, count, seed_from(None)) for each in islands]
+            _evolve, [(each, generation, count, seeds.getrandbits(63)) for each in islands]
         )
         spend(sum(n_evals for _, n_evals in results) - bound)
         pools = {
-            f"{number} {name}": _at_home(pool, self.model)
+            f"{number} {name}": pool
             for number, (island, _) in enumerate(results)
             for name, pool in island.pools.items()
         }
         everyone = [self.inner.reported(island) for island, _ in results]
-        return State({**pools, "everyone": _joined(everyone)})
+        return State({**pools, "everyone": _joined(everyone)}, seeds.getrandbits(63))
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)
-        return self._evolved([State({"population": pool}) for pool in pools], -1, 1, spend)
+        return self._evolved(
+            [State({"population": pool}) for pool in pools], -1, 1, self.seed, spend
+        )
 
     def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
         islands = self.islands(state)
@@ -102,7 +99,7 @@ class IslandLoop(Loop):
                 island.pools["population"] = self.inner.admitted(
                     island.pools["population"], leaving[number - 1]
                 )
-        return self._evolved(islands, generation, count, spend)
+        return self._evolved(islands, generation, count, state.seed, spend)
 
     def reported(self, state: State) -> Pool:
         return state.pools["everyone"]
@@ -155,10 +152,9 @@ def eaIslands(
     if not len(populations) or any(hasattr(population, "fitness") for population in populations):
         raise TypeError("populations must be a list of populations")
     run = Run(**{name: options.pop(name) for name in Run.__dataclass_fields__ if name in options})
-    make_loop = functools.partial(_LOOPS[loop], toolbox, **options)
+    make_loop, seed = functools.partial(_LOOPS[loop], toolbox, **options), seed_from(None)
     with Workers(executor, make_loop) as workers:
-        islands = IslandLoop(make_loop, workers, len(populations), interval, migrants)
-        islands.model = copy.copy(populations[0][0]) if len(populations[0]) else None
+        islands = IslandLoop(make_loop, workers, len(populations), interval, migrants, seed)
         state = run.drive(islands, populations, ngen)
     if state is None:
         return populations, run.logbook

@@ -66,6 +66,8 @@ class State(NamedTuple):
     """All that a loop carries from one generation to the next."""
 
     pools: dict[str, Pool]
+    # For a loop that cannot rely on the global generator.
+    seed: int = 0
 
 
 class Loop:

@@ -43,6 +43,7 @@ class Workers:
         self._executor, self._shared, self._key = executor, shared, uuid.uuid4().hex
         self._is_dask = hasattr(executor, "scatter")
         self._pickled: Any = None if executor is None else dumps(shared)
+        self._n_unserved = self.count
         if self._is_dask:
             # The result of a task, unlike scattered data, is made again if its worker dies.
             self._pickled = executor.submit(bytes, self._pickled, key=f"deap_gepx-{self._key}")
@@ -75,7 +76,8 @@ class Workers:
         if self._executor is None:
             return [function(self._shared, *job) for job in jobs]
         pickled = [dumps((function, job)) for job in jobs]
-        futures = [self._submit(job, with_shared=False) for job in pickled]
+        futures = [self._submit(job, index < self._n_unserved) for index, job in enumerate(pickled)]
+        self._n_unserved = 0
         results: list[Any] = [None] * len(jobs)
         try:
             # A pool cannot address its workers, so one that lacks the shared value asks for it.

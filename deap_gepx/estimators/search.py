@@ -159,10 +159,28 @@ class Search:
         terms = [
             np.array(pairs) for pairs in spellings if pairs and len(pairs) <= self._terms.length
         ]
+        self._adopt(terms)
+
+    def _start_linear(self) -> None:
+        """Try the inputs that go best with the target as they are, so that any budget gives a fit."""
+        objective, first = self.objective, self.task.table.n_functions
+        roots = np.sqrt(objective.weights)
+        x, y = (
+            a - np.sum(a * objective.weights, -1, keepdims=True)
+            for a in (objective.columns, objective.target)
+        )
+        x, y = x * roots, y * roots
+        strengths = np.nan_to_num(np.abs(np.sum(x * y, axis=1)) / np.sqrt(np.sum(x * x, axis=1)))
+        strongest = np.argsort(-strengths, kind="stable")[
+            : min(_MAX_TERMS, self.task.max_size // (1 + JOINT))
+        ]
+        self._adopt([np.array([[first + index, 0.0]]) for index in strongest])
+
+    def _adopt(self, terms: list[np.ndarray]) -> None:
         climber = self._climber(self._views[0], np.random.default_rng(0), grows=True)
         model = climber.fitted(terms[:_MAX_TERMS])
-        if model.error < math.inf:
-            self._note(0, climber, model)
+        if model.error < math.inf and self._note(0, climber, model):
+            self._publish(0, model)
 
     def _climber(self, view: View, rng: np.random.Generator, grows: bool) -> Climber:
         unexplained = min(self.unexplained, 1.0)
@@ -269,6 +287,8 @@ class Search:
             self.offer(
                 float(self.objective.start(np.sum(self.objective.weights * self.objective.target)))
             )
+        if not self.findings.n_climbs:
+            self._start_linear()
         while not self._is_spent():
             index, grows = self._next_climb(rng)
             self._climb(index, rng, grows)

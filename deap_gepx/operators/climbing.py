@@ -241,7 +241,7 @@ def mutClimb(
     Examples
     --------
     >>> X = np.random.default_rng(0).uniform(1, 3, (200, 2))
-    >>> evaluator = gx.Evaluator(X, 3 * X[:, 0] / X[:, 1] + np.sin(2.5 * X[:, 1]))
+    >>> evaluator = gx.Evaluator(X, 3 * X[:, 0] / X[:, 1] + np.sin(X[:, 1]))
     >>> pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul", "div", "sin"])
     >>> chromosome = gx.PrefixChromosome.random(pset, 9, genes=3, linker="linear")
     >>> _ = gx.mutClimb(chromosome, evaluator=evaluator, steps=30)

@@ -8,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from deap import creator
 
 from deap_gepx.primitives.captured import Captured
 
@@ -28,6 +29,9 @@ class _Pickler(cloudpickle.Pickler):
         for index, draw in enumerate(_DRAWS):
             if obj is draw.__self__:
                 return _global_generator, (index,)
+        # Cloudpickle cannot rebuild `creator`'s classes, and DEAP makes a new one each time.
+        if isinstance(obj, creator.MetaCreator):
+            return _restore_class, (portable(obj).token, *obj.reduce_args)
         return super().reducer_override(obj)
 
 
@@ -62,6 +66,10 @@ def _restore(token: str, pickled: bytes) -> Portable:
     if known is not None and (known._native or known._pickled == pickled):
         return known
     return Portable(pickle.loads(pickled), token, pickled)
+
+
+def _restore_class(token: str, *arguments: Any) -> type:
+    return (_by_token.get(token) or Portable(creator.meta_create(*arguments), token)).value
 
 
 def portable(value: Any) -> Portable:

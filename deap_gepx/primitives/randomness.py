@@ -7,7 +7,9 @@ by side, and `substream` gives each piece of work its own draws whichever thread
 import contextlib
 import math
 import random
+import threading
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +21,17 @@ Rng = random.Random | np.random.Generator | int | None
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
+class _Source(threading.local):
+    generator: Any = random
+
+
+_source = _Source()
+
+
 def seed_from(rng: Rng) -> int:
     """Draw a kernel's seed from `rng`, or from the `random` module if it is None."""
     if rng is None:
-        return random.getrandbits(63)
+        return _source.generator.getrandbits(63)
     if isinstance(rng, random.Random):
         return rng.getrandbits(63)
     if isinstance(rng, np.random.Generator):
@@ -39,14 +48,20 @@ def generator(rng: Rng) -> Rng:
 
 @contextlib.contextmanager
 def undisturbed(seed: int | None = None) -> Iterator[None]:
-    """Leave the global generators as they were found, having seeded them if asked to."""
+    """Leave the global generators as they were found, having seeded them if asked to.
+
+    With a seed, our own draws come from a generator that no other thread can advance.
+    """
     python_state, numpy_state = random.getstate(), np.random.get_state()
+    generator = _source.generator
     if seed is not None:
+        _source.generator = random.Random(seed + 1)
         random.seed(seed)
         np.random.seed(seed % 2**32)
     try:
         yield
     finally:
+        _source.generator = generator
         random.setstate(python_state)
         np.random.set_state(numpy_state)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import sys
 
 import numpy as np
 from common import INPUTS, MIXED, expressions, fastest, report, table
@@ -47,7 +46,6 @@ def machines(count, n_rows, rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true", help="sizes for the simulator")
-    del sys.path[0]  # or this file would hide NVIDIA's package of the same name
     if parser.parse_args().tiny:
         programs(4, 10, 1)
         machines(2, 4, 1)
