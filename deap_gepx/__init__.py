@@ -12,7 +12,10 @@ from deap_gepx.evaluation.classify import classifier
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.evaluation.evaluator import map as map
 from deap_gepx.evaluation.rubrics import WORST, SelectionRange, rubric
+from deap_gepx.export import plot
+from deap_gepx.export.latex import to_latex
 from deap_gepx.export.saved import load, save
+from deap_gepx.export.source import to_source
 from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.export.trees import to_tree
 from deap_gepx.genomes.binary import BinaryChromosome
@@ -75,6 +78,7 @@ __all__ = [
     "mutRotate",
     "mutSubtree",
     "mutTune",
+    "plot",
     "primitive",
     "rubric",
     "run",
@@ -83,6 +87,8 @@ __all__ = [
     "selNSGA2",
     "selRoulette",
     "selTournament",
+    "to_latex",
+    "to_source",
     "to_sympy",
     "to_tree",
 ]

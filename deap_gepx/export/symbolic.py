@@ -12,6 +12,7 @@ from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, is_number
 
 # Sympy writes shared parts out in full, and recurses once per level.
 MAX_EXPANDED_SIZE = 20_000
+MAX_GUARDED_SIZE = 3 * MAX_EXPANDED_SIZE
 MAX_DEPTH = 120
 
 
@@ -40,10 +41,25 @@ def refuse_huge(program: Program, limit: int) -> None:
         )
 
 
-def _depth(expression: Any, known: dict[Any, int]) -> int:
+def _extent(expression: Any, known: dict[Any, tuple[int, int]]) -> tuple[int, int]:
+    """Return the depth of an expression, and its size when written out."""
     if expression not in known:
-        known[expression] = 1 + max((_depth(arg, known) for arg in expression.args), default=0)
+        depths, sizes = zip((0, 0), *(_extent(arg, known) for arg in expression.args))
+        known[expression] = 1 + max(depths), 1 + sum(sizes)
     return known[expression]
+
+
+def _refuse_unwieldy(expression: Any, known: dict[Any, tuple[int, int]]) -> None:
+    depth, size = _extent(expression, known)
+    if depth > MAX_DEPTH:
+        raise ValueError(
+            f"this formula nests over {MAX_DEPTH} deep, too deep for sympy; use to_source"
+        )
+    # A guard repeats the operand that it tests, so nested guards double the size at each level.
+    if size > MAX_GUARDED_SIZE:
+        raise ValueError(
+            f"with its guards, this formula has over {MAX_GUARDED_SIZE} symbols; use to_source"
+        )
 
 
 def _apply(program: Program, code: int, index: int, operands: list[Any], digits: int | None) -> Any:
@@ -67,7 +83,11 @@ def _apply(program: Program, code: int, index: int, operands: list[Any], digits:
             "lt",
         ):
             return sp.nan
-        if record.builtin in ("pow", "ppow") and operands[1].is_Number and abs(operands[1]) > 64:
+        if (
+            record.builtin in ("pow", "ppow")
+            and operands[1].is_Number
+            and abs(float(operands[1])) > 64
+        ):
             base = operands[0] if record.builtin == "pow" else sp.Abs(operands[0], evaluate=False)
             return sp.Pow(base, operands[1], evaluate=False)
     result = sp.sympify(record.sympy(*operands), strict=True)
@@ -75,11 +95,33 @@ def _apply(program: Program, code: int, index: int, operands: list[Any], digits:
     return result.xreplace({sp.zoo: sp.oo}) if 0 in operands else result
 
 
+def _expressions(program: Program, digits: int | None) -> list[Any]:
+    """Return one expression per output, with `Cases` where it branches."""
+    from deap_gepx.primitives.sympy_cases import without_piecewise
+
+    refuse_huge(program, MAX_EXPANDED_SIZE)
+    parts: list[Any] = []
+    extents: dict[Any, tuple[int, int]] = {}
+    for index, (code, operands, value) in enumerate(program.nodes()):
+        entry = program.table.entries[code]
+        value = entry.value if entry.role == FIXED else value
+        if entry.role == FUNCTION:
+            part = _apply(program, code, index, [parts[k] for k in operands], digits)
+            parts.append(part if program.table.records[code].builtin else without_piecewise(part))
+            _refuse_unwieldy(parts[-1], extents)
+        elif entry.role != INPUT and is_number(value):
+            parts.append(sympy_number(float(value), digits))
+        else:
+            parts.append(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
+    return [parts[node].xreplace({sp.zoo: sp.oo}) for node in program.batch.outputs[0]]
+
+
 def to_sympy(
     individual: Any,
     pset: Any = None,
     *,
     digits: int | None = None,
+    simplify: bool = False,
     steps: int | None = None,
     rng: Rng = None,
 ) -> Any:
@@ -96,6 +138,9 @@ def to_sympy(
         For a tree or a plain sequence of bits.
     digits : int, optional
         Round constants to this many significant digits. By default every digit is kept.
+    simplify : bool
+        Look for a shorter formula with the same value wherever this one is a real number. The
+        search runs in another process, and after 10 seconds the formula is returned as it is.
     steps, rng : optional
         For a machine. One with random or shared order needs `rng`, and gives that one draw.
 
@@ -105,27 +150,17 @@ def to_sympy(
     >>> gx.to_sympy(gx.PrefixChromosome.from_symbols("add mul x x sin mul 1.5 x", pset))
     x**2 + sin(1.5*x)
     """
-    from deap_gepx.primitives.sympy_cases import with_piecewise, without_piecewise
+    from deap_gepx.export.simplify import simplified, substituted
+    from deap_gepx.primitives.sympy_cases import with_piecewise
 
     program = program_of(individual, pset, steps=steps, rng=rng)
-    refuse_huge(program, MAX_EXPANDED_SIZE)
-    parts: list[Any] = []
-    depths: dict[Any, int] = {}
-    for index, (code, operands, value) in enumerate(program.nodes()):
-        entry = program.table.entries[code]
-        value = entry.value if entry.role == FIXED else value
-        if entry.role == FUNCTION:
-            part = _apply(program, code, index, [parts[k] for k in operands], digits)
-            parts.append(part if program.table.records[code].builtin else without_piecewise(part))
-            if _depth(parts[-1], depths) > MAX_DEPTH:
-                raise ValueError(
-                    f"this formula nests over {MAX_DEPTH} deep, too deep for sympy; use to_source"
-                )
-        elif entry.role != INPUT and is_number(value):
-            parts.append(sympy_number(float(value), digits))
-        else:
-            parts.append(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
-    outputs = tuple(
-        with_piecewise(parts[node].xreplace({sp.zoo: sp.oo})) for node in program.batch.outputs[0]
-    )
-    return outputs[0] if len(outputs) == 1 else outputs
+    outputs = _expressions(program, None if simplify else digits)
+    if simplify:
+        outputs = simplified(outputs)
+    if simplify and digits is not None:
+        # Rounding comes last, since simplifying makes new constants.
+        numbers = sp.Tuple(*outputs).atoms(sp.Float)
+        rounded = {number: sympy_number(float(number), digits) for number in numbers}
+        outputs = [substituted(output, rounded) for output in outputs]
+    results = tuple(map(with_piecewise, outputs))
+    return results[0] if len(results) == 1 else results

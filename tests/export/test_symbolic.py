@@ -29,10 +29,16 @@ def test_guards_and_digits_are_kept():
 
 def test_constants_stay_real_and_quick():
     assert exported("sqrt -1") is sympy.nan
+    assert exported("pow x sqrt -1") is sympy.nan
     assert exported("pow 9 pow 9 pow 9 9") is sympy.oo
     assert exported("div 1 3") == sympy.Rational(1, 3)
     with pytest.raises(ValueError, match="too deep"):
         exported("sin " * 500 + "x")
+
+
+def test_nested_guards_are_refused_before_they_explode():
+    with pytest.raises(ValueError, match="with its guards"):
+        exported("pdiv 2 " * 38 + "x")
 
 
 def test_names_stay_text():

@@ -1,0 +1,55 @@
+"""What becomes of each symbol of a chromosome, for pictures and notebooks."""
+
+from typing import Any, NamedTuple
+
+from deap_gepx.export.labels import label_of
+from deap_gepx.genomes.binary import BinaryChromosome
+from deap_gepx.genomes.chromosome import Chromosome
+
+COLOURS = {
+    "function": "#9ecae9",
+    "terminal": "#c3e6b8",
+    "repaired": "#fdbe7d",
+    "dropped": "#e3d3ec",
+    "silent": "#ededed",
+}
+MEANINGS = {
+    "function": "coding function",
+    "terminal": "coding terminal",
+    "repaired": "repaired",
+    "dropped": "dropped codon",
+    "silent": "silent",
+}
+
+
+class Cell(NamedTuple):
+    label: str
+    bits: str
+    region: str
+
+
+def _regions(symbols: list[Any], coding: list[int], is_padded: bool) -> list[str]:
+    regions = ["dropped" if symbol is None else "silent" for symbol in symbols]
+    # Read backwards, a function that finds too few operands is one that needs repair.
+    n_operands = 0
+    for position in reversed(coding):
+        arity = symbols[position].arity
+        if arity <= n_operands:
+            regions[position] = "function" if arity else "terminal"
+            n_operands += 1 - arity
+        else:
+            regions[position] = "repaired"
+            n_operands = 1 if is_padded else min(n_operands, 1)
+    return regions
+
+
+def cells_of(chromosome: Chromosome) -> list[list[Cell]]:
+    """Return one row per gene, with one cell per symbol."""
+    layout, rows = chromosome._layout, []
+    bits = "".join(map(str, chromosome)) if isinstance(chromosome, BinaryChromosome) else ""
+    codons = (bits[at : at + layout.codon] for at in range(0, len(chromosome), layout.codon))
+    for gene, symbols in enumerate(chromosome.genes):
+        regions = _regions(symbols, chromosome.coding_region(gene), layout.repair == "pad")
+        labels = ["–" if symbol is None else label_of(symbol) for symbol in symbols]
+        rows.append([Cell(label, next(codons), region) for label, region in zip(labels, regions)])
+    return rows
