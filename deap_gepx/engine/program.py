@@ -115,6 +115,11 @@ class Program(Compiled):
     def __repr__(self) -> str:
         return f"<Program {self}>"
 
+    def _repr_html_(self) -> str:
+        from deap_gepx.export.display import program_html
+
+        return program_html(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, tuple(self.batch.compact())
 

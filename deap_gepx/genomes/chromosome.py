@@ -390,6 +390,11 @@ class Chromosome(Genome):
         genes = (" ".join(map(str, gene)) for gene in self.genes)
         return f"<{type(self).__name__} {' | '.join(genes)}>"
 
+    def _repr_html_(self) -> str:
+        from deap_gepx.export.display import chromosome_html
+
+        return chromosome_html(self)
+
     @classmethod
     def from_symbols(cls, symbols: str | Iterable[Any], pset: Any, **options: Any) -> Self:
         """Make a chromosome from names and numbers, given as a list or separated by spaces.

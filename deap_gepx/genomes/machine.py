@@ -277,6 +277,11 @@ class RegisterMachine(Genome):
             lines.append(line if effective else f"{line}  # dead")
         return "\n".join([*lines, f"output: {', '.join(names[-layout.outputs :])}"])
 
+    def _repr_html_(self) -> str:
+        from deap_gepx.export.display import machine_html
+
+        return machine_html(self)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} steps in {self.order} order>"
 
