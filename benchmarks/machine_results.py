@@ -5,10 +5,8 @@ the member of the last generation that does best on the training data. That is t
 draws and held-out rows.
 """
 
-import argparse
 import dataclasses
 import random
-import time
 
 import numpy as np
 from deap import base, creator, tools
@@ -29,8 +27,8 @@ class Recipe:
     n_read_only: int = 11
     n_connectors: int = 30
     cycles: int = 5
-    # `specialists_and_generalists` in place of (100, 500) selection.
-    lexicase: bool = False
+    parents: int = 100
+    loss: object = "mse"
     crossover: float = 0.3
     mutate: float = 0.5
     constants: float = 0.5
@@ -41,17 +39,19 @@ class Recipe:
     standardise: bool = False
 
 
-def best_hundred(population, k):
-    return random.choices(tools.selBest(population, 100), k=k)
+def truncation(population, k, parents):
+    return random.choices(tools.selBest(population, parents), k=k)
 
 
-def specialists_and_generalists(population, k):
-    """Choose most parents by epsilon-lexicase, and a fifth among the best by squared error."""
-    errors = np.square([each.fitness.wvalues for each in population]).clip(max=1e6).mean(axis=1)
-    chosen = [population[i] for i in random.choices(np.argsort(errors)[:20], k=k // 5)]
-    chosen += gx.selLexicase(population, k - len(chosen), epsilon="semi-dynamic")
-    return random.sample(chosen, k)
+def shape_first(outputs, targets):
+    """The error that the best rescaling would leave, plus a little of the error itself.
 
+    The squared error alone traps most runs at a straight line, whose error is 0.196.
+    """
+    outputs, errors = outputs - outputs.mean(), outputs - targets
+    explained = (outputs @ targets) ** 2 / (outputs @ outputs + 1e-12)
+    return (targets @ targets - explained + SHARE[0] * errors @ errors) / len(targets)
+SHARE=[.01]
 
 def evolve(recipe, n_inputs, sample, training):
     """`sample()` gives the Evaluator of each generation."""
@@ -61,9 +61,7 @@ def evolve(recipe, n_inputs, sample, training):
     limits = {"min_length": 4, "max_length": recipe.max_length}
     toolbox.register("evaluate", sample())
     toolbox.register("map", lambda _, machines: gx.map(sample(), machines))
-    toolbox.register("select", best_hundred)
-    if recipe.lexicase:
-        toolbox.register("select", specialists_and_generalists)
+    toolbox.register("select", truncation, parents=recipe.parents)
     toolbox.register("mate", gx.cxMultiset, **limits)
     toolbox.register("mutate", gx.mutEffective)
     toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=recipe.sigma)
@@ -77,8 +75,10 @@ def evolve(recipe, n_inputs, sample, training):
         name: getattr(recipe, name, 1) for name in ("mutate", "constants", "resize", "drift")
     }
     rates = {"mutations": mutations, "crossovers": {"mate": recipe.crossover}}
-    gx.eaGEP(population, toolbox, 498, elites=0, progress=False, **rates)
-    return population[training.batch(population).argmin()]
+    gx.eaGEP(population, toolbox, 497, elites=0, progress=False, **rates)
+    # A machine that only rarely fails can look good once, so the best few are scored many times.
+    finalists = [population[k] for k in training.batch(population).ravel().argsort()[:20]]
+    return finalists[sum(training.batch(finalists) for _ in range(20)).argmin()]
 
 
 def sine(recipe, _):
@@ -86,10 +86,10 @@ def sine(recipe, _):
 
     def points(count, rubric="mse"):
         x = np.pi * (2 * (np.arange(count) + random.random()) / count - 1)
-        return gx.Evaluator(x, np.sin(x), rubric, n_jobs=1)
+        return gx.Evaluator(x / np.pi**recipe.standardise, np.sin(x), rubric, n_jobs=1)
 
-    training, rubric = points(2000), "cases" if recipe.lexicase else "mse"
-    best = evolve(recipe, 1, lambda: points(recipe.rows, rubric), training)
+    training = points(2000)
+    best = evolve(recipe, 1, lambda: points(recipe.rows, recipe.loss), training)
     return training(best)[0], points(5000)(best)[0]
 
 

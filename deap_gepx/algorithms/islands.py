@@ -5,8 +5,6 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
 from deap_gepx.algorithms.loop import Loop, Spend, State

@@ -56,7 +56,10 @@ def _as_product(total: Sum) -> tuple[float, Product]:
     """Return a sum as one coefficient and one product."""
     if len(total) < 2:
         return next(((c, product) for product, c in total.items()), (0.0, ()))
-    return 1.0, ((_from_sum(total), 1.0),)
+    # Taking one coefficient out saves a constant, which tuning could not have settled anyway.
+    sizes = [abs(c) for product, c in sorted(total.items(), key=repr) if product]
+    scale = 1.0 if 1.0 in sizes or total.get((), 0) in (1, -1) else sizes[0]
+    return scale, ((_from_sum({product: c / scale for product, c in total.items()}), 1.0),)
 
 
 def _times(a: Sum, b: Sum) -> Sum:

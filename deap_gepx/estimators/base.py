@@ -47,7 +47,7 @@ FORBIDDEN = {
 }
 DEFAULT_EVALS = 3_000_000
 # The share of the time that is left for tidying.
-_TIDYING = 0.07
+_TIDYING = 0.04
 
 OPTIONS = """functions : sequence of str or callable, optional
         What formulas are made of: names of built-ins, and your own scalar functions. They must

@@ -82,6 +82,15 @@ def _likely_rows(columns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarra
     below, above = 2 * low - ordered[:, [third]], 2 * high - ordered[:, [-1 - third]]
     below = np.where(low >= 0, np.maximum(below, low * 0.7), below)
     above = np.where(high <= 0, np.minimum(above, high * 0.7), above)
+    # Whole numbers may go on by one step where the last is rare, though not from 0 to below it.
+    whole = (columns == np.round(columns)).all(axis=1, keepdims=True)
+    rare = n_rows // 20
+    below = np.where(
+        whole & (low != 0) & (ordered[:, [rare]] > low), np.minimum(below, low - 1), below
+    )
+    above = np.where(
+        whole & (high != 1) & (ordered[:, [-1 - rare]] < high), np.maximum(above, high + 1), above
+    )
     starts, ends = rng.integers(n_rows, size=(2, count))
     extremes = np.concatenate([columns.argmin(axis=1), columns.argmax(axis=1)])
     starts[: count // 4] = np.resize(extremes, count // 4)
@@ -326,16 +335,13 @@ class Search:
             sound = [f for f in sound if workshop.is_tame(f, self._beyond)]
         best = min(sound, key=self.cost)
         # Where the fit is all but perfect, a few percent of what is left is not worth a symbol.
-        bar = best.error + min(0.1 * best.error, 1e-4 * objective.baseline)
+        bar = max(best.error + min(0.1 * best.error, 1e-4 * objective.baseline), objective.floor)
+        most = max(0.3 * best.error, min(0.03 * objective.baseline, 20 * best.error))
         losses = objective.losses(workshop.outputs(best))
         for formula in sound:
             gains = objective.losses(workshop.outputs(formula)) - losses
-            # A gain that comes from a handful of rows is not to be counted on.
-            standard_error = np.sqrt(
-                np.sum(objective.weights * np.square(gains)) / self.task.n_cases
-            )
-            if formula.error <= max(
-                bar, best.error + 1.5 * standard_error * (best.error > objective.floor)
-            ):
+            # A gain that comes from a handful of rows is not to be counted on, unless it is vast.
+            standard_error = np.sqrt(np.sum(objective.weights * gains**2) / self.task.n_cases)
+            if formula.error <= max(bar, best.error + min(1.5 * standard_error, most)):
                 return front.index(formula)
         return front.index(best)

@@ -5,7 +5,6 @@ other terms made orthonormal once, the answer takes a few dot products per candi
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 

@@ -1,0 +1,36 @@
+"""Messy GEP: chromosomes of seven symbols reach a larger formula by naming its parts."""
+
+import argparse
+import random
+
+import numpy as np
+from deap import base, creator, tools
+
+import deap_gepx as gx
+
+creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
+creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
+
+
+def main():
+    x = np.linspace(-1, 1, 30)
+    library = gx.SubstructureLibrary(gx.PrimitiveSet(["x"], ["add", "mul"]), slots=(2, 3, 1))
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", gx.Evaluator(x, sum(x**power for power in range(1, 7))))
+    toolbox.register("select", gx.selTournament)
+    toolbox.register("mate", gx.cxNPoint, n=2)
+    toolbox.register("mutate", gx.mutPoint, indpb=0.15)
+    population = [creator.Individual.random(library.pset, 7) for _ in range(1000)]
+    best = tools.HallOfFame(1)
+    gx.eaMessy(population, toolbox, 300, library=library, interval=5, halloffame=best, target=1e-20)
+    print("library:", library.entries)
+    print("symbols:", *best[0])
+    print("formula:", gx.to_sympy(best[0]).expand(), "of size", best[0].size)
+    print("mse:", best[0].fitness.values[0])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    random.seed(parser.parse_args().seed)
+    main()
