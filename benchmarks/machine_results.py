@@ -6,6 +6,7 @@ draws and held-out rows.
 """
 
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -23,12 +24,14 @@ class Recipe:
     functions: tuple[str, ...] = PAPER_FUNCTIONS
     order: str = "random"
     length: int = 100
+    min_length: int = 4
     max_length: int = 200
     n_read_only: int = 11
     n_connectors: int = 30
     cycles: int = 5
     parents: int = 100
-    loss: object = "mse"
+    # Generations of epsilon-lexicase before truncation.
+    lexicase: int = 0
     crossover: float = 0.3
     mutate: float = 0.5
     constants: float = 0.5
@@ -43,25 +46,31 @@ def truncation(population, k, parents):
     return random.choices(tools.selBest(population, parents), k=k)
 
 
-def shape_first(outputs, targets):
-    """The error that the best rescaling would leave, plus a little of the error itself.
+def lexicase_then_truncation(generations):
+    """Keep specialists for some generations: the squared error alone settles on a straight line."""
+    turns = itertools.count()
 
-    The squared error alone traps most runs at a straight line, whose error is 0.196.
-    """
-    outputs, errors = outputs - outputs.mean(), outputs - targets
-    explained = (outputs @ targets) ** 2 / (outputs @ outputs + 1e-12)
-    return (targets @ targets - explained + SHARE[0] * errors @ errors) / len(targets)
-SHARE=[.01]
+    def select(population, k):
+        errors = np.square([each.fitness.wvalues for each in population]).clip(max=1e6).sum(axis=1)
+        best = [population[i] for i in np.argsort(errors)[:50]]
+        if next(turns) >= generations:
+            return random.choices(best, k=k)
+        return best[:4] + gx.selLexicase(population, k - 4, epsilon="semi-dynamic")
+
+    return select
+
 
 def evolve(recipe, n_inputs, sample, training):
     """`sample()` gives the Evaluator of each generation."""
     fitness = type("Fitness", (base.Fitness,), {"weights": sample().weights})
     cls = creator.MetaCreator("Machine", gx.RegisterMachine, {"fitness": fitness})
     pset, toolbox = gx.PrimitiveSet(n_inputs, recipe.functions), base.Toolbox()
-    limits = {"min_length": 4, "max_length": recipe.max_length}
+    limits = {"min_length": recipe.min_length, "max_length": recipe.max_length}
     toolbox.register("evaluate", sample())
     toolbox.register("map", lambda _, machines: gx.map(sample(), machines))
     toolbox.register("select", truncation, parents=recipe.parents)
+    if recipe.lexicase:
+        toolbox.register("select", lexicase_then_truncation(recipe.lexicase))
     toolbox.register("mate", gx.cxMultiset, **limits)
     toolbox.register("mutate", gx.mutEffective)
     toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=recipe.sigma)
@@ -89,7 +98,9 @@ def sine(recipe, _):
         return gx.Evaluator(x / np.pi**recipe.standardise, np.sin(x), rubric, n_jobs=1)
 
     training = points(2000)
-    best = evolve(recipe, 1, lambda: points(recipe.rows, recipe.loss), training)
+    best = evolve(
+        recipe, 1, lambda: points(recipe.rows, "cases" if recipe.lexicase else "mse"), training
+    )
     return training(best)[0], points(5000)(best)[0]
 
 

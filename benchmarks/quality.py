@@ -104,7 +104,8 @@ def tables(folder, methods, seed):
     for method in methods:
         own = results[method]
         print(
-            f"{method}: mean R² {own['R²'].clip(lower=0).mean():.3f}, {(own['R²'] < 0).sum()} below 0, "
+            f"{method}: mean R² {own['R²'].clip(lower=0).mean():.3f}, "
+            f"{(own['R²'] < 0).sum()} below 0, "
             f"median size {own['size'].median()}, longest fit {own['seconds'].max():.2f} s"
         )
 

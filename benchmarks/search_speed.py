@@ -90,7 +90,8 @@ def tuning():
             np.mean((pyoperon.Evaluate(t, peer.dataset, peer.rows) - y) ** 2) for t in theirs()
         ]
         print(
-            f"    median error: ours {np.median(evaluator.batch(ours())):.3f}, Operon {np.nanmedian(errors):.3f}"
+            f"    median error: ours {np.median(evaluator.batch(ours())):.3f}, "
+            f"Operon {np.nanmedian(errors):.3f}"
         )
 
 

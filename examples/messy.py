@@ -16,7 +16,7 @@ def main():
     x = np.linspace(-1, 1, 30)
     library = gx.SubstructureLibrary(gx.PrimitiveSet(["x"], ["add", "mul"]), slots=(2, 3, 1))
     toolbox = base.Toolbox()
-    toolbox.register("evaluate", gx.Evaluator(x, sum(x**power for power in range(1, 7))))
+    toolbox.register("evaluate", gx.Evaluator(x, x**4 + x**3 + x**2 + x))
     toolbox.register("select", gx.selTournament)
     toolbox.register("mate", gx.cxNPoint, n=2)
     toolbox.register("mutate", gx.mutPoint, indpb=0.15)

@@ -1,4 +1,4 @@
-"""Evolve a controller for a pole on a cart. The simulator is compiled once and calls any machine."""
+"""Balance a pole on a cart. The simulator is compiled once and calls any machine."""
 
 import argparse
 import math

@@ -119,7 +119,7 @@ class Checkpoint:
     def write(self, now: Snapshot, logbook: tools.Logbook, hall: Any) -> None:
         if now.generation == self._written:
             return
-        writer, arrays, pools = Writer(), {}, {}
+        writer, arrays, pools = Writer(), {}, dict[str, Any]()
         for name, pool in now.state.pools.items():
             if isinstance(pool, ListPool):
                 pools[name] = {"items": list(map(writer.item, pool.members))}

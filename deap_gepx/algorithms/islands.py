@@ -13,7 +13,7 @@ from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.algorithms.workers import Workers
 from deap_gepx.genomes.layout import whole_number
-from deap_gepx.primitives.randomness import seed_from, undisturbed
+from deap_gepx.primitives.randomness import Rng, seed_from, undisturbed
 
 _LOOPS: dict[Any, Any] = {eaGEP: GepLoop, eaPareto: ParetoLoop, eaMessy: MessyLoop}
 
@@ -118,6 +118,7 @@ def eaIslands(
     loop: Callable[..., Any] = eaGEP,
     interval: int = 10,
     migrants: int = 1,
+    rng: Rng = None,
     **options: Any,
 ) -> tuple[Sequence[list[Any]], Any]:
     """Run one of our loops on several populations, with ring migration.
@@ -136,6 +137,9 @@ def eaIslands(
         Generations between migrations.
     migrants : int
         How many of an island's best replace the worst of the next.
+    rng : int, random.Random or numpy.random.Generator, optional
+        The source of the islands' seeds. A Dask client draws from the `random` module in the
+        background, so beside one this is more reliable than ``random.seed``.
     **options
         The options of `loop`, and run control as in `eaGEP`.
 
@@ -150,7 +154,7 @@ def eaIslands(
     if not len(populations) or any(hasattr(population, "fitness") for population in populations):
         raise TypeError("populations must be a list of populations")
     run = Run(**{name: options.pop(name) for name in Run.__dataclass_fields__ if name in options})
-    make_loop, seed = functools.partial(_LOOPS[loop], toolbox, **options), seed_from(None)
+    make_loop, seed = functools.partial(_LOOPS[loop], toolbox, **options), seed_from(rng)
     with Workers(executor, make_loop) as workers:
         islands = IslandLoop(make_loop, workers, len(populations), interval, migrants, seed)
         state = run.drive(islands, populations, ngen)

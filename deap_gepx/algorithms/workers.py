@@ -7,6 +7,8 @@ import collections
 import concurrent.futures
 import os
 import pickle
+import random
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Sequence
@@ -21,8 +23,16 @@ _KEPT = 2
 _turn = threading.RLock()
 
 
+def _keep_dask_off_the_global_generator() -> None:
+    """Dask draws from `random` to size each message, which would derail a seeded job beside it."""
+    sizing: Any = sys.modules.get("dask.sizeof")
+    if getattr(sizing, "random", None) is random:
+        sizing.random = random.Random()
+
+
 def _run(key: str, shared: bytes | None, job: bytes) -> bytes | None:
     """Run a job, or return None if this worker has yet to be sent the shared value."""
+    _keep_dask_off_the_global_generator()
     with _turn:
         if key not in _received:
             if shared is None:
@@ -45,6 +55,7 @@ class Workers:
         self._pickled: Any = None if executor is None else dumps(shared)
         self._n_unserved = self.count
         if self._is_dask:
+            _keep_dask_off_the_global_generator()
             # The result of a task, unlike scattered data, is made again if its worker dies.
             self._pickled = executor.submit(bytes, self._pickled, key=f"deap_gepx-{self._key}")
 

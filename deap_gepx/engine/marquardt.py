@@ -71,7 +71,7 @@ def _parameters(
 ) -> tuple[np.ndarray, int, int]:
     """Number the constants that come from the genome, linear weights first.
 
-    Leaves with one origin are one parameter. Return the numbers, and how many are weights and in all.
+    Leaves with one origin are one parameter. Also return how many are weights, and the total.
     """
     parameter_of, origins = np.full(len(nodes), -1), np.empty(MAX_PARAMETERS, np.int64)
     count = n_linear = 0
@@ -243,7 +243,8 @@ def fit_constants(
     def task(first: int, last: int) -> None:
         _fit(
             nodes, values, starts[first : last + 1], outputs[first:last], table.symbols, addresses,
-            kernels.whole_columns, column_of, *problem, n_weights, iterations, tolerance, errors[first:last],
+            kernels.whole_columns, column_of, *problem, n_weights, iterations, tolerance,
+            errors[first:last],
         )  # fmt: skip
         raise_pending()
 

@@ -113,7 +113,7 @@ class Program(Compiled):
         return format_program(self.batch)
 
     def __repr__(self) -> str:
-        return f"<Program {self}>"
+        return f"<Program {self}>" if self.size <= 300 else f"<Program of {self.size} symbols>"
 
     def _repr_html_(self) -> str:
         from deap_gepx.export.display import program_html

@@ -112,8 +112,9 @@ def schedule(
     for program in range(n_programs):
         base, at = starts[chosen[program]], step_starts[program]
         n_steps = _one_register_each(
-            pointer_to(nodes, 0), width, base, starts[chosen[program] + 1] - base, pointer_to(kinds, 0),
-            first, stride, pointer_to(home, 0), pointer_to(steps, at * (width + 1)),
+            pointer_to(nodes, 0), width, base, starts[chosen[program] + 1] - base,
+            pointer_to(kinds, 0), first, stride,
+            pointer_to(home, 0), pointer_to(steps, at * (width + 1)),
         )  # fmt: skip
         step_starts[program + 1] = at + n_steps
         for k in range(outputs.shape[1]):

@@ -91,7 +91,7 @@ class SymbolicModel(BaseEstimator):
     _default_functions: Sequence[str] = FUNCTIONS
 
     def _table(self) -> SymbolTable:
-        names = getattr(self, "feature_names_in_", self.n_features_in_)
+        names: Any = getattr(self, "feature_names_in_", self.n_features_in_)
         functions = self._default_functions if self.functions is None else self.functions
         table = table_of(PrimitiveSet(names, functions))
         if not {"add", "mul"} <= table.builtin_codes.keys():
@@ -204,7 +204,8 @@ class SymbolicModel(BaseEstimator):
                 best = search.cost(formula)
                 row = Row(formula.size, formula.error, search.workshop.program(formula), False)
                 print(
-                    f"{time.perf_counter() - started:6.2f} s  error {row.error:<10.4g} {row.formula}"
+                    f"{time.perf_counter() - started:6.2f} s  "
+                    f"error {row.error:<10.4g} {row.formula}"
                 )
 
         return report if self.verbose else lambda _: None
@@ -214,7 +215,7 @@ class SymbolicModel(BaseEstimator):
         return getattr(self, name, None) if self.warm_start else None
 
     def _set_options(self, options: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in options.items() if value is not self})
+        self.__dict__.update({name: value for name, value in options.items() if value is not self})
 
     def _validated(self, X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
         try:

@@ -42,6 +42,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
     """
 
     __doc__ = (__doc__ or "").format(options=OPTIONS)
+    classes_: np.ndarray
     _default_functions = ("add", "sub", "mul", "div", "square", "sqrt", "log", "tanh", "min", "max")
 
     def __init__(
@@ -92,7 +93,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
         return list(map(Front.program, self._fronts, rows))
 
     def decision_function(self, X: Any, row: Any = None) -> np.ndarray:
-        """Return the log odds. Where a formula is undefined, they are those of its class overall."""
+        """Return the log odds. Where a formula is undefined, they are its class's overall."""
         columns, odds = self._columns(X), []
         for front, program in zip(self._fronts, self._programs(row)):
             values = program(*columns)

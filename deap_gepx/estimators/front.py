@@ -107,4 +107,5 @@ class Front(Sequence[Row]):
             for tag in ["td" if index else "th"]
         )
         # The classes keep MathJax away from a $ in a column's name.
-        return f'<table class="tex2jax_ignore mathjax_ignore"><tr>{"</tr><tr>".join(rows)}</tr></table>'
+        body = "</tr><tr>".join(rows)
+        return f'<table class="tex2jax_ignore mathjax_ignore"><tr>{body}</tr></table>'

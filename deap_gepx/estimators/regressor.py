@@ -92,7 +92,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicModel):
         return self.front_.program(row)(*columns)
 
     def sympy(self, row: int | None = None, *, digits: int | None = None) -> Any:
-        """Return the chosen formula, or that in a `row`. Other than simple numbers keep `digits`."""
+        """Return the chosen formula, or that in a `row`. `digits` rounds its constants."""
         check_is_fitted(self)
         return exact_sympy(self.front_.program(row), digits)
 

@@ -171,7 +171,7 @@ class Search:
         self._adopt(terms)
 
     def _start_linear(self) -> None:
-        """Try the inputs that go best with the target as they are, so that any budget gives a fit."""
+        """Try a linear model of the likeliest inputs, so that any budget gives a fit."""
         objective, first = self.objective, self.task.table.n_functions
         roots = np.sqrt(objective.weights)
         x, y = (

@@ -5,7 +5,6 @@ on offer at no cost. Only what is left over has to be searched for.
 """
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,9 +19,11 @@ from deap_gepx.operators.climbing import Model
 _MAX_FREE_TERMS = 16
 
 
-def _weighted_sum(weights: Any, parts: Any, intercept: float) -> Expression:
-    products = [("mul", float(weight), part) for weight, part in zip(weights, parts)]
-    return functools.reduce(lambda a, b: ("add", a, b), products, float(intercept))
+def _weighted_sum(weighted: Any, intercept: float) -> Expression:
+    total: Expression = float(intercept)
+    for weight, part in weighted:
+        total = "add", total, ("mul", float(weight), part)
+    return total
 
 
 @dataclasses.dataclass
@@ -40,7 +41,7 @@ class View:
         """Yield formulas for the target itself."""
         weights = model.weights * self.scale
         parts = [from_prefix(term, terms.table) for term in model.terms]
-        total = _weighted_sum(weights[1:], parts, weights[0] + self.offset)
+        total = _weighted_sum(zip(weights[1:], parts), weights[0] + self.offset)
         if self.name == "plain":
             yield total
         elif self.name == "square":
@@ -68,7 +69,7 @@ class View:
                 continue
             seen.append(exponents.tolist())
             plain = [(w, part) for w, part, log in zip(weights, parts, is_log) if not log]
-            result: Expression = ("exp", _weighted_sum(*zip(*plain), 0.0)) if plain else 1.0
+            result: Expression = ("exp", _weighted_sum(plain, 0.0)) if plain else 1.0
             sign = np.ones(values.shape[1])
             for k in np.flatnonzero(is_log & (exponents != 0)):
                 base = ("neg", parts[k][1]) if negative[k] else parts[k][1]

@@ -42,7 +42,7 @@ class Objective:
         return float(np.log(max(error, self.floor)))
 
     def linearised(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the target and weights of the least-squares problem that is like it near `outputs`."""
+        """Return the target and weights of the least squares that is like it near `outputs`."""
         return self.target, self.weights
 
     def problem(self, outputs: np.ndarray) -> Problem:

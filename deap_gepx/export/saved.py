@@ -192,7 +192,7 @@ class _FitnessType(type):
     weights: tuple[float, ...]
 
 
-copyreg.pickle(_FitnessType, lambda cls: (fitness_class, (cls.weights,)))
+copyreg.pickle(_FitnessType, lambda cls: (fitness_class, (cls.weights,)))  # type: ignore
 
 
 def _checksum(content: Any) -> str:

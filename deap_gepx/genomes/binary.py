@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from deap_gepx.genomes.chromosome import (
+    SITE,
     Chromosome,
     ChromosomeLayout,
     Linker,
@@ -150,7 +151,7 @@ class BinaryLayout(ChromosomeLayout):
         values = sites[..., self.header :, VALUE]
         wanted = np.isnan(values[..., :: self.codon])
         drawn = np.zeros(wanted.shape)
-        drawn[wanted] = self.any_constants(np.count_nonzero(wanted))
+        drawn[wanted] = self.any_constants(int(wanted.sum()))
         each_bit = np.repeat(drawn, self.codon, axis=-1)[..., : values.shape[-1]]
         np.copyto(values, each_bit, where=np.isnan(values))
 
@@ -291,6 +292,14 @@ class BinaryChromosome(Chromosome):
 
     def _items(self, sites: np.ndarray) -> list[Any]:
         return sites[:, CODE].astype(np.int64).tolist()
+
+    def _item(self, code: float, value: float) -> Any:
+        return int(code)
+
+    def _site(self, item: Any, old: bytes) -> bytes | None:
+        return (
+            SITE.pack(item, SITE.unpack(old)[1]) if type(item) is int and item in (0, 1) else None
+        )
 
     def _write(self, sites: np.ndarray, items: list[Any]) -> None:
         sites[:, CODE] = _checked_bits(items)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import struct
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
@@ -32,6 +33,9 @@ from deap_gepx.primitives.pset import function_entry, table_of
 from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number
 
+SITE = struct.Struct("dd")
+# A longer chromosome's repr is cut short.
+_REPR_SYMBOLS = 300
 Linker = str | Callable[..., Any] | None
 
 # Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places)``
@@ -339,7 +343,36 @@ class Chromosome(Genome):
         if items:
             sites[:] = [code_of(item, table) for item in items]
 
+    def _offset(self, key: Any) -> int | None:
+        """Return where a site starts, if `key` is a plain index. Stock operators use many."""
+        layout = self._layout
+        if type(key) is int and 0 <= key < layout.n_sites:
+            return (layout.header + key) * SITE.size
+        return None
+
+    def __getitem__(self, key: Any) -> Any:
+        offset = self._offset(key)
+        return (
+            super().__getitem__(key)
+            if offset is None
+            else self._item(*SITE.unpack_from(self._data, offset))
+        )
+
+    def _item(self, code: float, value: float) -> Any:
+        return symbol_items(self._layout.table, (code,), (value,))[0]
+
+    def _site(self, item: Any, old: bytes) -> bytes | None:
+        """Return the bytes of an item that needs no checking, or None."""
+        table = self._layout.table
+        return SITE.pack(*code_of(item, table)) if getattr(item, "table", None) is table else None
+
     def __setitem__(self, key: Any, value: Any) -> None:
+        offset, data = self._offset(key), self._data
+        if offset is not None and not self._layout.n_weights:
+            site = self._site(value, data[offset : offset + SITE.size])
+            if site is not None:
+                self._data = b"".join((data[:offset], site, data[offset + SITE.size :]))
+                return
         matrix = self._matrix.copy()
         sites = matrix[self._layout.header :][key]
         sites, items = (sites, list(value)) if isinstance(key, slice) else (sites[None], [value])
@@ -387,8 +420,9 @@ class Chromosome(Genome):
         return str(self._form())
 
     def __repr__(self) -> str:
-        genes = (" ".join(map(str, gene)) for gene in self.genes)
-        return f"<{type(self).__name__} {' | '.join(genes)}>"
+        symbols = [str(symbol) for gene in self.genes for symbol in (*gene, "|")][:-1]
+        shown = symbols[:_REPR_SYMBOLS] + ["..."] * (len(symbols) > _REPR_SYMBOLS)
+        return f"<{type(self).__name__} {' '.join(shown)}>"
 
     def _repr_html_(self) -> str:
         from deap_gepx.export.display import chromosome_html

@@ -52,7 +52,7 @@ class Genome:
     @classmethod
     def _of(cls, layout: Layout, data: bytes) -> Self:
         """Return ``cls(Content(layout, data))``, skipping constructors that add only a fitness."""
-        kind = _fitness_alone(cls)
+        kind = _fitness_alone(cls)  # type: ignore[arg-type]
         if kind is None:
             return cls(Content(layout, data))  # type: ignore[call-arg]
         genome: Any = _new(cls)

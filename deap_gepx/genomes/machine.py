@@ -141,24 +141,32 @@ class RegisterMachine(Genome):
             for row in sites.astype(np.int64).tolist()
         ]
 
-    def _edit(self, method: str, *args: Any) -> None:
-        """Apply a list method to the steps' rows."""
+    def _splice(self, start: int, stop: int, steps: Iterable[Any]) -> None:
         matrix, header = self._matrix, self._layout.header
-        rows = list(matrix[header:])
-        getattr(rows, method)(*args)
-        self._store(np.array([*matrix[:header], *rows]).reshape(-1, matrix.shape[1]))
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        row = self._layout.frame.step_row
-        self._edit(
-            "__setitem__", key, list(map(row, value)) if isinstance(key, slice) else row(value)
+        rows = np.reshape(
+            [self._layout.frame.step_row(step) for step in steps], (-1, matrix.shape[1])
+        )
+        self._store(
+            np.concatenate([matrix[: header + start], rows, matrix[header + max(start, stop) :]])
         )
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        places = range(len(self))[key]
+        if isinstance(places, int):
+            self._splice(places, places + 1, [value])
+        elif places.step == 1:
+            self._splice(places.start, places.stop, value)
+        else:
+            steps = self[:]
+            steps[key] = value
+            self[:] = steps
+
     def __delitem__(self, key: Any) -> None:
-        self._edit("__delitem__", key)
+        rows = self._layout.header + np.arange(len(self))[key]
+        self._store(np.delete(self._matrix, rows, axis=0))
 
     def insert(self, index: int, step: Step) -> None:
-        self._edit("insert", index, self._layout.frame.step_row(step))
+        self[index:index] = [step]
 
     def append(self, step: Step) -> None:
         self.insert(len(self), step)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -147,7 +148,7 @@ class MachineLayout(Layout):
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.n_weights : self.header, VALUE]
         wanted = np.isnan(values)
-        values[wanted] = self.any_constants(np.count_nonzero(wanted))
+        values[wanted] = self.any_constants(int(wanted.sum()))
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -163,5 +164,5 @@ def machine_layout(
 ) -> MachineLayout:
     if linker not in (None, "linear"):
         raise ValueError(f'a machine\'s linker must be None or "linear", not {linker!r}')
-    options = (n_constants, connectors, order, cycles, input_mode, outputs)
+    options: Any = (n_constants, connectors, order, cycles, input_mode, outputs)
     return MachineLayout(*linked_table(table, linker, 1), *options).interned()

@@ -63,7 +63,7 @@ class Population:
         return self.sites[index, : self.lengths[index]].tobytes()
 
     def contents(self, chosen: np.ndarray) -> list[bytes]:
-        memory, row = memoryview(self.sites.reshape(-1).view(np.uint8)), 8 * self.layout.width
+        memory, row = self.sites.reshape(-1).view(np.uint8).data, 8 * self.layout.width
         starts = chosen * (self.sites.shape[1] * row)
         ends = starts + self.lengths[chosen] * row
         return [bytes(memory[start:end]) for start, end in zip(starts.tolist(), ends.tolist())]

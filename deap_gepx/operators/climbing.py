@@ -60,7 +60,7 @@ class Climber:
         return self.objective.deviance(model.error) + self.price * self.size(model.terms)
 
     def fitted(self, terms: Sequence[Term], near: np.ndarray | None = None) -> Model:
-        """Return the model of these terms, less those that do not pay, starting from outputs `near`."""
+        """Fit these terms, starting from the outputs `near`, and drop those that do not pay."""
         objective, terms = self.objective, list(terms)
         values = self.terms.values(terms, objective.columns)
         if not np.isfinite(values).all():
@@ -131,7 +131,8 @@ class Climber:
             sites[: len(parents)] = parents
             draw_neighbours(
                 parents, self.terms.inner_values(parents, few), np.concatenate([donors, parents]),
-                inputs, self.grammar, symbols, room, sites[len(parents) :], int(self.rng.integers(2**63)),
+                inputs, self.grammar, symbols, room, sites[len(parents) :],
+                int(self.rng.integers(2**63)),
             )  # fmt: skip
             errors, sizes = self.terms.screen(sites, sample, basis, leverage)
             fits = np.log(errors)

@@ -39,7 +39,7 @@ _SIMPLE = np.array([1.0, 1.0, 2.0, 2.0, 0.5, 0.5, 3.0, np.pi, 2 * np.pi])
 def forbidden_masks(table: SymbolTable, forbidden: Mapping[str, Sequence[str]]) -> list[int]:
     masks = [0] * _MAX_FUNCTIONS
     for outer, inner in forbidden.items():
-        codes = [
+        codes: Any = [
             table.function_code(name)
             for name in (outer, *([inner] if isinstance(inner, str) else inner))
         ]
@@ -47,7 +47,7 @@ def forbidden_masks(table: SymbolTable, forbidden: Mapping[str, Sequence[str]]) 
             raise ValueError(
                 f"forbidden={{{outer!r}: {inner!r}}} names a function that is not in use"
             )
-        masks[codes[0]] = sum({1 << code for code in codes[1:]})  # type: ignore[index, operator]
+        masks[codes[0]] = sum({1 << code for code in codes[1:]})
     return masks
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from deap import gp
 
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Rows
-from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.variation import (
     OURS,
     Crossover,
@@ -26,7 +26,7 @@ _MAX_CUTS = 10_000
 
 
 def require_sequence(name: str, individual: Any) -> None:
-    if not hasattr(individual, "__setitem__") or is_tree(individual):
+    if isinstance(individual, gp.PrimitiveTree) or not hasattr(individual, "__setitem__"):
         raise TypeError(
             f"{name} takes a genome or a mutable sequence, not a {type(individual).__name__}"
         )
@@ -73,6 +73,14 @@ def _cuts(length: int, n: int, seed: int) -> np.ndarray:
     return cuts[:count].astype(np.int64)
 
 
+@kernel
+def _two_cuts(length: int, seed: int) -> tuple[int, int]:
+    """The same as `_cuts` for the usual case, which is spared an array."""
+    cuts = stack_floats(2)
+    draw_cuts(length, 2, cuts, stack_cell(np.uint64(seed)))
+    return int(cuts[0]), int(cuts[1])
+
+
 def _shortest(individual: Any) -> int:
     if isinstance(individual, Rows):
         return int(individual.population.lengths.min()) - individual._layout.header
@@ -114,6 +122,10 @@ def cxNPoint(
     require_sequence("cxNPoint", ind1)
     require_sequence("cxNPoint", ind2)
     length = min(len(ind1), len(ind2))
+    if n == 2 and cuts is None and length > 2 and isinstance(ind1, list):
+        start, end = _two_cuts(length, seed_from(rng))
+        ind1[start:end], ind2[start:end] = ind2[start:end], ind1[start:end]
+        return ind1, ind2
     places = _cuts(length, n, seed_from(rng)).tolist() if cuts is None else list(cuts)
     if len(places) % 2:  # an ndarray cannot change its length
         places.append(length if isinstance(ind1, np.ndarray) else None)

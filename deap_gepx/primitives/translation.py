@@ -166,6 +166,8 @@ class Translation:
         errors = {error for v in used for error in _BY_IDENTITY.get(id(v), (None, ()))[1]}
         if operators & {"/", "//", "%"}:
             errors.add(ZeroDivisionError)
+            # A NumPy scalar divides by zero without raising, and only Python knows which is one.
+            errors.update(_Unknown for value in used if isinstance(value, np.ufunc))
         if "[]" in operators or any(s.opname in ("RAISE_VARARGS", "BINARY_SUBSCR") for s in steps):
             errors.add(_Unknown)
         # These give inf or NaN where Python raises.

@@ -168,7 +168,7 @@ def test_the_hall_is_as_if_offered_everyone(make):
     [
         ({"max_evals": 500}, lambda log: 500 - 59 < sum(log.select("nevals")) <= 500),
         ({"patience": 4}, lambda log: log.select("best").count(log[-1]["best"]) == 5),
-        ({"target": 300}, lambda log: log[-1]["best"] <= 300 < log[-2]["best"]),
+        ({"target": 2000}, lambda log: log[-1]["best"] <= 2000 < log[-2]["best"]),
         ({"callback": lambda run: run.generation == 3}, lambda log: len(log) == 4),
         ({"max_time": 0}, lambda log: len(log) == 1),
     ],

@@ -56,6 +56,7 @@ def run(executor, case="gep", ngen=12, evaluate=None, **options):
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        run(client, ngen=0)  # from now on, Dask leaves the global generator alone
         yield client
 
 

@@ -207,6 +207,19 @@ def test_bad_steps_are_refused(step, message):
         counter()[0] = step
 
 
+def test_a_machine_is_edited_as_a_list_is():
+    machine, new = gx.RegisterMachine.random(X_SET, 12), gx.Step("copy", (0,), 0)
+    expected = list(machine)
+    for target in (machine, expected):
+        target[-2] = new
+        target[1:4] = [new]
+        target[::4] = [new] * 3
+        del target[5:7], target[0]
+        target.insert(-1, new)
+        target.append(new)
+    assert list(machine) == expected
+
+
 def test_bad_machines_are_refused():
     with pytest.raises(ValueError, match="3 inputs do not fit in 2 connectors"):
         gx.RegisterMachine.random(gx.PrimitiveSet(3, PAPER), n_connectors=2)

@@ -91,6 +91,7 @@ def doubled(a, factor=2):
         (guarded_sine, (1e22,), math.sin(1e22)),
         (lambda a: 1 / (1 / a), (0,), math.nan),
         (lambda a: 1 / math.exp(a), (777,), math.nan),
+        (lambda a: np.tanh(1 / np.abs(a - 3.25)), (3.25,), 1),
         (lambda a: a**0.5, (-4,), math.nan),
         (lambda a: doubled(a) + 1, (2,), 5),
         (lambda a: max(a, 0), (math.nan,), math.nan),
@@ -105,7 +106,8 @@ def test_compiled_functions_mean_what_python_means(function, operands, expected)
     columns = [np.full(50, operand, float) for operand in operands]
     np.testing.assert_allclose(program(*columns), expected, rtol=1e-14)
     np.testing.assert_allclose(program(*operands), expected, rtol=1e-14)
-    np.testing.assert_allclose(program.reference(*operands), expected, rtol=1e-14)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(program.reference(*operands), expected, rtol=1e-14)
 
 
 SCALE = 2.0
