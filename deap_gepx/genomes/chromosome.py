@@ -363,7 +363,7 @@ class Chromosome(Genome):
 
     def _site(self, item: Any, old: bytes) -> bytes | None:
         """Return the bytes of an item that needs no checking, or None."""
-        table = self._layout.table
+        table: Any = self._layout.table
         return SITE.pack(*code_of(item, table)) if getattr(item, "table", None) is table else None
 
     def __setitem__(self, key: Any, value: Any) -> None:
