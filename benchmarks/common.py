@@ -2,8 +2,11 @@
 
 import random
 import time
+from unittest import mock
 
 import numpy as np
+
+import deap_gepx as gx
 
 ARITHMETIC = ["add", "sub", "mul", "div"]
 MIXED = [*ARITHMETIC, "sin", "exp"]
@@ -20,6 +23,19 @@ def fastest(*functions, rounds=7):
             function()
             own.append(time.perf_counter() - start)
     return [min(own[1:]) for own in times]
+
+
+def without_shortcuts(function):
+    """Wrap `function` so that every program runs in full, as in the peers."""
+
+    def wrapped():
+        with (
+            mock.patch.object(gx.Evaluator, "for_one_run", lambda evaluator: evaluator),
+            mock.patch("deap_gepx.engine.tiles._SHARING_ROWS", float("inf")),
+        ):
+            return function()
+
+    return wrapped
 
 
 def report(work, ours, peer, target=None):

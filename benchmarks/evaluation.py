@@ -4,7 +4,17 @@ import math
 
 import numpy as np
 import pyoperon
-from common import ARITHMETIC, INPUTS, MIXED, OperonTable, expressions, fastest, report, table
+from common import (
+    ARITHMETIC,
+    INPUTS,
+    MIXED,
+    OperonTable,
+    expressions,
+    fastest,
+    report,
+    table,
+    without_shortcuts,
+)
 
 import deap_gepx as gx
 
@@ -48,14 +58,16 @@ def against_operon(mixed, n_rows):
         full = gx.Evaluator(X, y, ["mse", "failures"], dtype=dtype, n_jobs=1)
         usual = gx.Evaluator(X, y, dtype=dtype, n_jobs=1)
         times = fastest(
-            lambda ev=full: ev.batch(individuals),
+            without_shortcuts(lambda ev=full: ev.batch(individuals))
+            if n_rows > 1000
+            else lambda ev=full: ev.batch(individuals),
             lambda ev=usual: ev.batch(individuals),
             one_by_one,
             together,
         )
         work = f"{'mixed' if mixed else 'arithmetic'}, {n_rows} rows, {dtype}"
         report(work, times[0], min(times[2:]), TARGETS.get((mixed, n_rows, dtype)))
-        report("    with early exit", times[1], min(times[2:]))
+        report("    with early exit and sharing", times[1], min(times[2:]))
 
 
 def threads():

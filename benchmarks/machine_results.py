@@ -5,9 +5,11 @@ the member of the last generation that does best on the training data. That is t
 draws and held-out rows.
 """
 
+import argparse
 import dataclasses
 import itertools
 import random
+import time
 
 import numpy as np
 from deap import base, creator, tools
@@ -46,12 +48,12 @@ def truncation(population, k, parents):
     return random.choices(tools.selBest(population, parents), k=k)
 
 
-def lexicase_then_truncation(generations):
-    """Keep specialists for some generations: the squared error alone settles on a straight line."""
+def lexicase_then_truncation(generations, weights):
+    """Keep specialists for some generations. The mean error alone settles on a simple answer."""
     turns = itertools.count()
 
     def select(population, k):
-        errors = np.square([each.fitness.wvalues for each in population]).clip(max=1e6).sum(axis=1)
+        errors = np.square([each.fitness.wvalues for each in population]).clip(max=1e6) @ weights
         best = [population[i] for i in np.argsort(errors)[:50]]
         if next(turns) >= generations:
             return random.choices(best, k=k)
@@ -60,17 +62,23 @@ def lexicase_then_truncation(generations):
     return select
 
 
-def evolve(recipe, n_inputs, sample, training):
-    """`sample()` gives the Evaluator of each generation."""
-    fitness = type("Fitness", (base.Fitness,), {"weights": sample().weights})
+def evolve(recipe, n_inputs, sample, weights, training):
+    """`sample()` gives the Evaluator of each generation, whose cases have these `weights`."""
+
+    def scores(_, machines):
+        return (sample().errors if recipe.lexicase else sample().batch)(machines).tolist()
+
+    fitness = type(
+        "Fitness", (base.Fitness,), {"weights": (-1.0,) * (recipe.rows if recipe.lexicase else 1)}
+    )
     cls = creator.MetaCreator("Machine", gx.RegisterMachine, {"fitness": fitness})
     pset, toolbox = gx.PrimitiveSet(n_inputs, recipe.functions), base.Toolbox()
     limits = {"min_length": recipe.min_length, "max_length": recipe.max_length}
-    toolbox.register("evaluate", sample())
-    toolbox.register("map", lambda _, machines: gx.map(sample(), machines))
+    toolbox.register("evaluate", lambda machine: scores(None, [machine])[0])
+    toolbox.register("map", scores)
     toolbox.register("select", truncation, parents=recipe.parents)
     if recipe.lexicase:
-        toolbox.register("select", lexicase_then_truncation(recipe.lexicase))
+        toolbox.register("select", lexicase_then_truncation(recipe.lexicase, weights))
     toolbox.register("mate", gx.cxMultiset, **limits)
     toolbox.register("mutate", gx.mutEffective)
     toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=recipe.sigma)
@@ -93,14 +101,12 @@ def evolve(recipe, n_inputs, sample, training):
 def sine(recipe, _):
     """Return the training and the test error."""
 
-    def points(count, rubric="mse"):
+    def points(count):
         x = np.pi * (2 * (np.arange(count) + random.random()) / count - 1)
-        return gx.Evaluator(x / np.pi**recipe.standardise, np.sin(x), rubric, n_jobs=1)
+        return gx.Evaluator(x, np.sin(x), n_jobs=1)
 
     training = points(2000)
-    best = evolve(
-        recipe, 1, lambda: points(recipe.rows, "cases" if recipe.lexicase else "mse"), training
-    )
+    best = evolve(recipe, 1, lambda: points(recipe.rows), np.ones(recipe.rows), training)
     return training(best)[0], points(5000)(best)[0]
 
 
@@ -112,14 +118,61 @@ def thyroid(recipe, table):
         X[:, real] = (X[:, real] - X[train, real].mean(axis=0)) / X[train, real].std(axis=0)
     groups = [np.flatnonzero(ill[train] == label).tolist() for label in (False, True)]
     counts = [recipe.rows * 3 // 4, recipe.rows // 4]
+    weights = np.repeat([len(group) / k for group, k in zip(groups, counts)], counts)
 
     def sample():
         """A quarter of the rows are of ill patients, weighted back to their true share."""
         rows = [row for group, k in zip(groups, counts) for row in random.sample(group, k)]
-        weights = np.repeat([len(group) / k for group, k in zip(groups, counts)], counts)
         return gx.Evaluator(X[rows], ill[rows], "error_rate", sample_weight=weights, n_jobs=1)
 
     training = gx.Evaluator(X[train], ill[train], "error_rate", n_jobs=1)
-    best = evolve(recipe, X.shape[1], sample, training)
+    best = evolve(recipe, X.shape[1], sample, weights, training)
     held_out = gx.Evaluator(X[test], ill[test], "error_rate", repeats=5)
     return 100 * training(best)[0], 100 * held_out(best)[0]
+
+
+DRIFTING = {"crossover": 0.1, "mutate": 0, "indpb": 0.05, "constants": 0.1, "sigma": 0.3}
+SMALL = {"n_read_only": 5, "n_connectors": 10, "length": 12, "max_length": 24, "cycles": 12}
+EXPERIMENTS = {
+    "sine, paper's settings": (sine, Recipe(min_length=40, max_length=40, **DRIFTING)),
+    "sine, best recipe": (
+        sine,
+        Recipe(
+            (*PAPER_FUNCTIONS[:4], "min", "max"), lexicase=400, rows=24,
+            crossover=0.05, mutate=0.1, indpb=0.08, constants=0.3, **SMALL,
+        ),
+    ),
+    "thyroid, paper's settings": (
+        thyroid,
+        Recipe(
+            min_length=25, max_length=40, rows=300,
+            crossover=0.2, mutate=0.3, indpb=0.03, sigma=0.02,
+        ),
+    ),
+    "thyroid, best recipe": (
+        thyroid,
+        Recipe(
+            ("add", "sub", "min"), length=20, max_length=40, n_connectors=6, cycles=12, parents=50,
+            rows=800, standardise=True,
+            crossover=0.1, mutate=0.2, indpb=0.05, resize=0.3, sigma=0.02,
+        ),
+    ),
+}  # fmt: skip
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path")
+    parser.add_argument("--only", default="", help="run the experiments whose names hold this")
+    options = parser.parse_args()
+    table = np.loadtxt(options.path, skiprows=1)
+    for (name, (problem, recipe)), order in itertools.product(
+        EXPERIMENTS.items(), ("random", "sequential")
+    ):
+        if options.only in name:
+            started, errors = time.perf_counter(), []
+            for seed in range(10):
+                random.seed(seed)
+                errors.append(problem(dataclasses.replace(recipe, order=order), table)[1])
+            seconds = (time.perf_counter() - started) / len(errors)
+            print(f"{name}, {order}: mean {np.mean(errors):.3g}, best {min(errors):.3g}, ", end="")
+            print(f"{seconds:.0f} s a run;", *(f"{error:.3g}" for error in errors), flush=True)

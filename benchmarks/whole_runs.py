@@ -6,11 +6,10 @@ import operator
 import random
 import time
 import tracemalloc
-from unittest import mock
 
 import geppy
 import numpy as np
-from common import ARITHMETIC, INPUTS, fastest, report, table
+from common import ARITHMETIC, INPUTS, fastest, report, table, without_shortcuts
 from deap import base, creator, tools
 from pyoperon.sklearn import SymbolicRegressor as Operon
 
@@ -120,13 +119,11 @@ def against_operon(n_rows, ngen):
             evolve, pset, gx.Evaluator(X, y, dtype=dtype, n_jobs=1), 1000, ngen, make
         )
         (usual,), (counts, sizes) = fastest(run, rounds=2), run().select("nevals", "size")
-        # Operon runs every offspring, so the rate is taken with our memory of programs turned off.
-        with mock.patch.object(gx.Evaluator, "for_one_run", lambda evaluator: evaluator):
-            (seconds,) = fastest(run, rounds=2)
+        (seconds,) = fastest(without_shortcuts(run), rounds=2)
         ours, own_size = sum(counts) / seconds, np.average(sizes, weights=counts)
         corrected = f"corrected {ours * own_size / (rate * size):.1f}×  (target 5×)"
         print(f"    {make.__name__}, {dtype}: {ours:,.0f} at size {own_size:.1f}; {corrected}")
-        print(f"        the memory makes the run {seconds / usual:.2f}× faster")
+        print(f"        remembering and sharing make the run {seconds / usual:.2f}× faster")
 
 
 def scaling():

@@ -14,7 +14,7 @@ creator.create("Individual", gx.RegisterMachine, fitness=creator.FitnessMin)
 
 def main():
     x, fresh = np.linspace(-np.pi, np.pi, 24), np.random.default_rng(0).uniform(-np.pi, np.pi, 1000)
-    pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul"])
+    pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul", "min", "max"])
     toolbox = base.Toolbox()
     toolbox.register("evaluate", gx.Evaluator(x, np.sin(x)))
     toolbox.register("select", gx.selTournament)
@@ -24,11 +24,11 @@ def main():
     options = {"n_read_only": 3, "n_connectors": 8, "cycles": 15, "input_mode": "read_only"}
     rates = {"mutations": {"mutate": 1, "constants": 0.5}, "crossovers": {"mate": 0.05}}
 
-    # Many runs settle on a straight line, whose error is 0.196, so there are several.
+    # Some runs settle on a straight line, whose error is 0.196, so there are several.
     careful, finalists = gx.Evaluator(x, np.sin(x), repeats=50), []
-    for _ in range(10):
+    for _ in range(4):
         population = [creator.Individual.random(pset, 12, **options) for _ in range(500)]
-        gx.eaGEP(population, toolbox, 200, target=0.01, **rates)
+        gx.eaGEP(population, toolbox, 200, **rates)
         finalists.append(population[careful.batch(population).argmin()])
     best = min(finalists, key=careful)
     print(best)

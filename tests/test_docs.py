@@ -15,7 +15,10 @@ def test_page(page, tmp_path, monkeypatch):
     for target, heading in re.findall(r"\]\((?!http)([\w./]+)(?:#([\w-]+))?\)", text):
         assert (page.parent / target).exists()
         if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in (page.parent / target).read_text("utf-8").lower()
+            assert (
+                f"# {heading.replace('-', ' ')}\n"
+                in (page.parent / target).read_text("utf-8").lower()
+            )
     if page.name != "cuda.md":  # its code needs a GPU
         monkeypatch.chdir(tmp_path)
         exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "docs"})

@@ -1,5 +1,6 @@
 """Checkpoints: a zip of arrays and one JSON document. docs/formats.md gives the format."""
 
+import copy
 import functools
 import io
 import json
@@ -51,6 +52,10 @@ class _Describer:
         if isinstance(value, functools.partial):
             options = {name: self(each) for name, each in sorted(value.keywords.items())}
             return [self(value.func), *map(self, value.args), options]
+        if isinstance(value, random.Random | np.random.Generator):
+            raise ValueError(
+                "a checkpoint cannot save an operator's own rng=; use random.seed instead"
+            )
         if isinstance(value, Wrapper):
             return [value.around.__name__, self(value.operator)]
         if isinstance(value, Evaluator):
@@ -173,13 +178,15 @@ class Checkpoint:
         ):
             raise ValueError("its arrays are of unequal lengths")
         extras = described["extras"] and np.array(decode(described["extras"]), object)
-        return ArrayPool(self._model, Population(layout, sites, lengths), wvalues, sizes, extras)
+        model = copy.copy(self._model)
+        model._layout = layout  # which has moved on, if there are substructures
+        return ArrayPool(model, Population(layout, sites, lengths), wvalues, sizes, extras)
 
     def read(self, logbook: tools.Logbook, hall: Any) -> Snapshot | None:
         """Restore the log, the hall and the random generators, if there is a file to resume."""
         if not self._path.exists():
             return None
-        file, restored_log = io.BytesIO(self._path.read_bytes()), tools.Logbook()
+        file = io.BytesIO(self._path.read_bytes())
         with reading(self._path):
             if not zipfile.is_zipfile(file):
                 raise ValueError("it is not a whole zip file")
@@ -194,9 +201,10 @@ class Checkpoint:
             }
             now = Snapshot(State(pools, content["seed"]), *decode(content["progress"]))
             famous = list(map(reader.item, content["hall"]))
-            _fill_log(restored_log, content["log"])
-        logbook.extend(restored_log)
-        logbook.chapters = restored_log.chapters
+            _fill_log(
+                tools.Logbook(), content["log"]
+            )  # nothing changes until all is known to be sound
+        _fill_log(logbook, content["log"])
         if hall is not None:
             hall.clear()
             for individual in reversed(famous):  # `insert` puts a newcomer before its equals

@@ -91,6 +91,9 @@ class Run:
         self.logbook.header = list(
             dict.fromkeys(_FIELDS + (self.stats.fields if self.stats else []))
         )
+        if isinstance(self.stats, tools.MultiStatistics):
+            for name, chapter in self.stats.items():
+                self.logbook.chapters[name].header = list(chapter.fields)
         # The last complete generation. An interrupted one is forgotten.
         self._now = Snapshot(State({}))
         self._spent = 0
@@ -168,7 +171,8 @@ class Run:
             return "ngen"
         if self.patience is not None and now.generation - now.improved_at >= self.patience:
             return "patience"
-        if self.max_evals is not None and now.n_evals >= self.max_evals:
+        # A generation counts as at least one, or a run that varies nothing would never end.
+        if self.max_evals is not None and max(now.n_evals, now.generation) >= self.max_evals:
             return "max_evals"
         if self.max_time is not None and self.seconds + last_step >= self.max_time:
             return "max_time"
@@ -182,7 +186,10 @@ class Run:
                     began = self.seconds
                     saved.write(self._now, self.logbook, self.halloffame)
                     next_save = began + (self.seconds - began) / _CHECKPOINT_SHARE
-                show(self.generation, self.logbook[-1]["best"])
+                show(
+                    self.generation,
+                    self._now.best / self._loop.reported(self._now.state).weights[0],
+                )
                 began = self.seconds
                 if reason := self._reason_to_stop(ngen, step_time):
                     return reason
@@ -230,7 +237,9 @@ class Run:
 
 
 def _first_pool(population: list[Any], toolbox: Any) -> Pool:
-    if not len(population):
+    if not isinstance(population, list):
+        raise TypeError(f"the population must be a list, not a {type(population).__name__}")
+    if not population:
         raise ValueError("the population is empty")
     if not isinstance(getattr(population[0], "fitness", None), base.Fitness):
         raise TypeError("individuals need a fitness: make their class with creator.create")

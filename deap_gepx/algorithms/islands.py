@@ -23,11 +23,13 @@ def _evolve(
 ) -> tuple[State, int]:
     """Start an island, or take it `count` generations on. Return it and its evaluations."""
     loop, counts = make_loop(), list[int]()
-    with undisturbed(seed):
-        if generation < 0:
-            return loop.start([state.pools["population"]], counts.append), sum(counts)
-        for done in range(generation, generation + count):
-            state = loop.advance(state, done, 1, counts.append)
+    for done in range(generation, generation + count):
+        # A seed for each generation makes a run independent of where it is interrupted.
+        with undisturbed(random.Random(f"{seed} {done}").getrandbits(63)):
+            if done < 0:
+                state = loop.start([state.pools["population"]], counts.append)
+            else:
+                state = loop.advance(state, done, 1, counts.append)
     return state, sum(counts)
 
 
@@ -80,7 +82,7 @@ class IslandLoop(Loop):
             for name, pool in island.pools.items()
         }
         everyone = [self.inner.reported(island) for island, _ in results]
-        return State({**pools, "everyone": _joined(everyone)}, seeds.getrandbits(63))
+        return State({**pools, "everyone": _joined(everyone)}, seed)
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)

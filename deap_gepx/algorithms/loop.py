@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx.algorithms.pools import ArrayPool, Judge, Pool
+from deap_gepx.algorithms.judge import Judge
+from deap_gepx.algorithms.pools import ArrayPool, Pool
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.point import draw_positions

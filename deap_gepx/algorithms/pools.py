@@ -3,17 +3,15 @@
 A loop never changes a pool that it has reported. It takes offspring from it, which are copies.
 """
 
-import builtins
 import copy
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from deap import base
 
-from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in
-from deap_gepx.evaluation.evaluator import map as batch_map
+from deap_gepx.algorithms.judge import Judge, bare
+from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.genomes.front_ends import is_stock
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.population import Population, Rows, gather
@@ -23,43 +21,6 @@ from deap_gepx.operators.variation import is_ours
 
 Operator = Callable[..., Any]
 _CHUNK = 1024
-
-
-def _bare(function: Any) -> Any:
-    while type(function) is functools.partial and not function.args and not function.keywords:
-        function = function.func
-    return function
-
-
-class Judge:
-    """A toolbox's way of scoring, for the length of one run."""
-
-    def __init__(self, toolbox: Any) -> None:
-        self.toolbox = toolbox
-        self.evaluator: Evaluator | None = evaluator_in(toolbox.evaluate)
-        # The Evaluator, unless the user wants a map or a subclass of their own to call it.
-        is_plain = (
-            _bare(toolbox.map) in (builtins.map, batch_map) and type(self.evaluator) is Evaluator
-        )
-        self.batch = self.evaluator.for_one_run() if self.evaluator and is_plain else None
-
-    def score(self, individuals: list[Any]) -> None:
-        toolbox = self.toolbox
-        scores = (
-            batch_map(self.batch, individuals)
-            if self.batch
-            else toolbox.map(toolbox.evaluate, individuals)
-        )
-        for individual, values in zip(individuals, scores, strict=True):
-            individual.fitness.values = values
-            # Weights that were fitted in another process have not come back.
-            if (
-                self.evaluator
-                and isinstance(individual, Genome)
-                and individual._layout.n_weights
-                and individual.weights is None
-            ):
-                self.evaluator.fit(individual)
 
 
 def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
@@ -359,6 +320,6 @@ def _suit_arrays(individuals: Sequence[Any], layout: Any = None) -> bool:
 
 def pool_of(individuals: Sequence[Any], clone: Operator = copy.deepcopy) -> Pool:
     """Return a pool of copies of `individuals`."""
-    if _bare(clone) is copy.deepcopy and _suit_arrays(individuals):
+    if bare(clone) is copy.deepcopy and _suit_arrays(individuals):
         return ArrayPool.of(individuals)
     return ListPool(list(map(clone, individuals)), clone)

@@ -7,45 +7,62 @@ has in place of an operand the index of the constant to fill its target with.
 import numpy as np
 
 from deap_gepx.primitives.intrinsics import keep_alive, pointer_to, select
-from deap_gepx.primitives.jit import Pointer, allocating, helper
+from deap_gepx.primitives.jit import Pointer, allocating, helper, inline
 from deap_gepx.primitives.table import INPUT
 
 FILL = -1
 
 
-@helper
-def _reuse_registers(
-    steps: np.ndarray, outputs: np.ndarray, symbols: np.ndarray, first: int, stride: int,
-    work: np.ndarray,
-) -> int:  # fmt: skip
-    """Rename one program's registers, now one per step, so that each serves again once it is dead.
+@inline
+def _maker(offset: int, first: int, stride: int) -> int:
+    return int(np.uint32(offset - first) // np.uint32(stride))
 
-    Return the offset past the last one in use.
+
+@helper
+def reuse_registers(
+    steps: np.ndarray, ends: np.ndarray, outputs: np.ndarray, symbols: np.ndarray,
+    first: int, stride: int, work: np.ndarray,
+) -> int:  # fmt: skip
+    """Rename registers, now one per step, so that each serves again once it is dead.
+
+    Row p of `outputs` is read once the steps before ``ends[p]`` have run. Return the offset past
+    the last register in use.
     """
-    home, last_use, free = work[0], work[1], work[2]
+    home, readers, free = work[0], work[1], work[2]
     for index in range(len(steps)):
-        last_use[index] = -1
+        readers[index] = 0
         for k in range(symbols[steps[index, 0]].arity if steps[index, 0] != FILL else 0):
             if steps[index, 2 + k] >= first:
-                last_use[np.uint32(steps[index, 2 + k] - first) // np.uint32(stride)] = index
-    for k in range(len(outputs)):
-        if outputs[k] >= first:
-            last_use[(outputs[k] - first) // stride] = -1
-    n_free, end = 0, first
-    for index in range(len(steps)):
-        # The target is taken before any operand is released, so they never overlap.
-        steps[index, 1] = home[index] = select(n_free > 0, np.int64(free[max(n_free - 1, 0)]), end)
-        end, n_free = end + stride * (n_free == 0), max(n_free - 1, 0)
-        for k in range(symbols[steps[index, 0]].arity if steps[index, 0] != FILL else 0):
-            if steps[index, 2 + k] >= first:
-                maker = np.uint32(steps[index, 2 + k] - first) // np.uint32(stride)
-                steps[index, 2 + k] = free[n_free] = home[maker]
-                if last_use[maker] == index:
-                    last_use[maker], n_free = -1, n_free + 1
-    for k in range(len(outputs)):
-        if outputs[k] >= first:
-            outputs[k] = home[(outputs[k] - first) // stride]
+                readers[_maker(steps[index, 2 + k], first, stride)] += 1
+    for program in range(len(ends)):
+        for k in range(outputs.shape[1]):
+            if outputs[program, k] >= first:
+                readers[_maker(outputs[program, k], first, stride)] += 1
+    n_free, end, index = 0, first, 0
+    for program in range(len(ends)):
+        while index < ends[program]:
+            # The target is taken before any operand is released, so they never overlap.
+            target = select(n_free > 0, np.int64(free[max(n_free - 1, 0)]), end)
+            steps[index, 1] = home[index] = target
+            end, n_free = end + stride * (n_free == 0), max(n_free - 1, 0)
+            arity = symbols[steps[index, 0]].arity if steps[index, 0] != FILL else 0
+            n_free = _read(steps[index, 2 : 2 + arity], first, stride, work, n_free)
+            index += 1
+        n_free = _read(outputs[program], first, stride, work, n_free)
     return end
+
+
+@inline
+def _read(offsets: np.ndarray, first: int, stride: int, work: np.ndarray, n_free: int) -> int:
+    """Rename the registers that are read, and free those that are read for the last time."""
+    home, readers, free = work[0], work[1], work[2]
+    for k in range(len(offsets)):
+        if offsets[k] >= first:
+            maker = _maker(offsets[k], first, stride)
+            offsets[k] = free[n_free] = home[maker]
+            readers[maker] -= 1
+            n_free += readers[maker] == 0
+    return n_free
 
 
 @helper
@@ -108,7 +125,7 @@ def schedule(
     if first + longest * stride >= 2**31:
         raise MemoryError("a program is too long to run on this many rows at once")
 
-    needed = first
+    needed, ends = first, np.empty(1, np.int64)
     for program in range(n_programs):
         base, at = starts[chosen[program]], step_starts[program]
         n_steps = _one_register_each(
@@ -121,8 +138,10 @@ def schedule(
             output_offsets[program, k] = home[outputs[chosen[program], k]]
         end = first + n_steps * stride
         if n_steps * stride > budget:
-            own = steps[at : at + n_steps]
-            end = _reuse_registers(own, output_offsets[program], symbols, first, stride, work)
+            own, ends[0] = steps[at : at + n_steps], n_steps
+            end = reuse_registers(
+                own, ends, output_offsets[program : program + 1], symbols, first, stride, work
+            )
         needed = max(needed, end)
     keep_alive(home)
     return steps, step_starts, output_offsets, kinds[:, 1].copy(), needed

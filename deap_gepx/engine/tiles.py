@@ -14,6 +14,7 @@ import numpy as np
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.reducers import N_SETTINGS, Reducer, absolute, reducer_address, squared, total
 from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.engine.sharing import schedule_shared
 from deap_gepx.engine.threads import in_parallel
 from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, stack_cell
 from deap_gepx.primitives.jit import Pointer, allocating, inline, kernel_per_dtype
@@ -24,6 +25,8 @@ from deap_gepx.primitives.table import Kernels
 TILE_BYTES = 3072
 _REGISTER_BYTES = 24 << 10
 _LINE = 64
+# Programs share subexpressions in groups of this many, on tables with at least these rows.
+_SHARING_GROUP, _SHARING_ROWS = 500, 3000
 # Each program's stream starts this far, 2⁴⁰ draws, after the one before.
 _FAR = np.uint64((int(GOLDEN) << 40) % 2**64)
 # What one turn of a primitive's unrolled loop handles.
@@ -147,30 +150,36 @@ def _interpret(
     columns: np.ndarray, column_of: np.ndarray,
     reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
     failure_shows: bool, stop_at_failure: bool,
-    totals: np.ndarray, results: np.ndarray, seed: int,
+    totals: np.ndarray, results: np.ndarray, seed: int, first_row: int, last_row: int,
 ) -> None:  # fmt: skip
     n_rows, n_outputs = columns.shape[1], outputs.shape[1]
     tile, stride = tile_shape(n_rows, columns.itemsize, whole_columns)
-    steps, step_starts, offsets, input_offsets, needed = schedule(
-        nodes, starts, outputs, chosen, symbols, stride, _REGISTER_BYTES // columns.itemsize
-    )
+    budget, shared = _REGISTER_BYTES // columns.itemsize, False
+    if first_row:
+        plan, shared = schedule_shared(
+            nodes, values, starts, outputs, chosen, symbols, stride, budget
+        )
+    else:
+        plan = schedule(nodes, starts, outputs, chosen, symbols, stride, budget)
+    steps, step_starts, offsets, input_offsets, needed = plan
     memory = aligned(needed, columns.dtype)
     registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
     line = _TURN_BYTES // columns.itemsize
-    for start in range(0, n_rows, tile):
+    for start in range(first_row, last_row, tile):
         count = min(tile, n_rows - start)
         # Whole turns spare each primitive the slow end of its loop.
         padded = count if whole_columns else -(-count // line) * line
         load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
         tile_seed = substream(seed, start)
         for program in range(len(chosen)):
-            if stop_at_failure and totals[program, 0] > 0:
+            has_failed = stop_at_failure and totals[program, 0] > 0
+            if has_failed and not shared:
                 continue
             stream[0] = tile_seed + _FAR * np.uint64(chosen[program])
             first, last = step_starts[program], step_starts[program + 1]
             run_steps(steps, first, last, values, addresses, padded, registers, stream)
             own = pointer_to(offsets, program * n_outputs)
-            if totals.shape[1]:
+            if totals.shape[1] and not has_failed:
                 _fold_tile(
                     start, count, registers, own, n_outputs, reducers, settings, targets, weights,
                     failure_shows, pointer_to(totals, program * totals.shape[1]),
@@ -206,17 +215,38 @@ def interpret(
     results = np.empty((n_programs, outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
     run = _interpret(columns.dtype)
 
-    def task(first: int, last: int) -> None:
+    def on_rows(programs: np.ndarray, own: np.ndarray, kept: np.ndarray, *rows: int) -> None:
         run(
-            nodes, values, starts, outputs, chosen[first:last], table.symbols, *kernels,
-            columns, column_of, *fold[:6], totals[first:last], results[first:last], seed,
+            nodes, values, starts, outputs, programs, table.symbols, *kernels,
+            columns, column_of, *fold[:6], own, kept, seed, *rows,
         )  # fmt: skip
         raise_pending()
 
-    if n_threads == 1 or n_programs == 1 or kernels.whole_columns:
+    def task(first: int, last: int) -> None:
+        on_rows(chosen[first:last], totals[first:last], results[first:last], 0, n_rows)
+
+    def sharing_task(first_group: int, last_group: int) -> None:
+        tile = TILE_BYTES // columns.itemsize
+        for first in range(first_group * size, min(last_group * size, n_programs), size):
+            group, own = chosen[first : first + size], totals[first : first + size]
+            # Most programs that fail do so on the first tile, and are then left out.
+            on_rows(group, own, results, 0, tile)
+            alive = np.flatnonzero((own[:, 0] == 0) | (not fold.stop_at_failure))
+            if len(alive):
+                rest = own[alive]
+                on_rows(group[alive], rest, results, tile, n_rows)
+                own[alive] = rest
+
+    work = int(starts[-1] - starts[0]) * n_rows
+    if n_programs == 1 or kernels.whole_columns:
         task(0, n_programs)
+    elif n_rows < _SHARING_ROWS or n_programs < 50 or keep_outputs or table.draws_numbers:
+        in_parallel(task, n_programs, work, n_threads)
     else:
-        in_parallel(task, n_programs, int(starts[-1] - starts[0]) * n_rows, n_threads)
+        size = min(_SHARING_GROUP, -(-n_programs // n_threads))
+        n_groups = -(-n_programs // size // n_threads) * n_threads
+        size = -(-n_programs // n_groups)
+        in_parallel(sharing_task, n_groups, work, n_threads)
     return totals, results
 
 

@@ -1,5 +1,6 @@
 """What the regressor and the classifier share: their options, and the fit of one formula."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from deap_gepx.engine.parser import in_order, parse
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.threads import thread_count
 from deap_gepx.estimators.algebra import Expression, from_prefix
+from deap_gepx.estimators.choice import choose, tidy_front
 from deap_gepx.estimators.front import Front, Row
 from deap_gepx.estimators.islands import explore
 from deap_gepx.estimators.rows import MAX_ROWS, canonical_sample
@@ -114,12 +116,15 @@ class SymbolicModel(BaseEstimator):
             if isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
             else self.start
         )
-        texts = [*(given or ()), *(str(row.program) for row in earlier or ())]
-        for term in (term for text in texts for term in parse(text, table)):
-            if term.size > self.max_size:
-                raise ValueError(
-                    f"a starting formula has {term.size} symbols, over max_size={self.max_size}"
-                )
+        terms = [term for text in given or () for term in parse(text, table)]
+        if (size := max((term.size for term in terms), default=0)) > self.max_size:
+            raise ValueError(
+                f"a starting formula has {size} symbols, over max_size={self.max_size}"
+            )
+        for row in earlier or ():
+            with contextlib.suppress(ValueError):  # it uses a function that is no longer offered
+                terms += parse(str(row.program), table)
+        for term in terms:
             yield from_prefix([(part.code, part.value or 0.0) for part in in_order(term)], table)
 
     def _weights(self, sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -181,7 +186,8 @@ class SymbolicModel(BaseEstimator):
                     executor,
                     self._report(),
                 )
-                formulas, chosen = search.finish(now + share - spare)
+                formulas = tidy_front(search, now + share - spare)
+                chosen = choose(search, formulas)
                 programs = list(map(search.workshop.program, formulas))
                 errors = [formula.error for formula in formulas]
                 if len(sample.target) >= MAX_ROWS:

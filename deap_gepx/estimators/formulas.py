@@ -104,7 +104,7 @@ class Workshop:
     def is_tame(self, formula: Formula, probes: np.ndarray) -> bool:
         """Tell whether a formula stays on `probes` near the range that it has on the data."""
         outputs, probed = self.outputs(formula), self._run(self._batch(formula.pairs), probes)[0]
-        slack = 1.5 * np.ptp(outputs)
+        slack = 0.7 * np.ptp(outputs)
         return bool(outputs.min() - slack <= probed.min() and probed.max() <= outputs.max() + slack)
 
     def _tune(self, batch: Batch, iterations: int) -> float:
@@ -167,6 +167,29 @@ class Workshop:
         error = self._tune(batch, iterations)
         return self._formula(pairs, batch, error) if error < np.inf else None
 
+    def shrunk(self, formula: Formula) -> Formula | None:
+        """Return the best smaller formula that setting one constant to 0 or ±1 gives, if any."""
+        pairs, found = formula.pairs, []
+        for at, (code, value) in enumerate(pairs):
+            for simple in (0.0, math.copysign(1.0, value)) if code == self.table.literal else ():
+                changed = (*pairs[:at], (code, simple), *pairs[at + 1 :])
+                found.append(self.fitted(from_prefix(changed, self.table), iterations=3))
+        smaller = [each for each in found if each is not None and each.size < formula.size]
+        return min(smaller, key=lambda each: each.error, default=None)
+
+    def _may_replace(self, value: float, simple: float, before: float, after: float) -> bool:
+        """Judge by the errors with each whether a constant can be taken to be a simple number."""
+        objective = self.objective
+        chi_squared = self.n_cases * (objective.deviance(after) - objective.deviance(before))
+        if simple == 0:
+            is_precise = before < 1e-3 * objective.baseline
+            return chi_squared <= math.log(self.n_cases) * (1 + is_precise)
+        distance = abs(simple / value - 1)
+        # A loosely known constant is near some fraction or multiple of π by chance alone.
+        if simple % 0.5 and distance > 0.005 * math.sqrt(max(chi_squared, 0.01)):
+            return False
+        return chi_squared <= (9.0 if distance < 0.01 else 0.5)
+
     def tidied(self, formula: Formula) -> Formula:
         """Replace each constant by 0 or a simple number, if the data cannot tell the difference."""
         deviance, pairs, error = self.objective.deviance, formula.pairs, formula.error
@@ -185,15 +208,8 @@ class Workshop:
             for simple in _simple_near(value):
                 trial = batch._replace(nodes=batch.nodes.copy(), values=batch.values.copy())
                 trial.values[node], trial.nodes[node, 1] = simple, -1
-                # In units of χ². A loosely known constant is near something simple by chance.
-                allowed = 9.0 if abs(simple - value) < 0.01 * abs(value) else 0.5
-                allowed = (
-                    math.log(self.n_cases) * (1 + (error < 1e-3 * self.objective.baseline))
-                    if simple == 0
-                    else allowed
-                )
                 reached = self._tune(trial, 6 if is_exact else 2)
-                if self.n_cases * (deviance(reached) - deviance(error)) <= allowed:
+                if self._may_replace(value, simple, error, reached):
                     batch, error = trial, reached
                     break
         snapped = self._formula(pairs, batch, error)

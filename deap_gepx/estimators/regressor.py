@@ -81,6 +81,11 @@ class SymbolicRegressor(RegressorMixin, SymbolicModel):
         """Search for formulas. `executor` runs the islands, as in `eaIslands`."""
         started, earlier = time.perf_counter(), self._earlier("front_")
         X, y = self._validated(X, y, reset=earlier is None, y_numeric=True)
+        size = np.abs(y.astype(np.float64)).max()
+        if size and not 1e-100 < size < 1e100:
+            raise ValueError(
+                f"y reaches {size:g}, and its squares would not fit in a float; rescale it"
+            )
         arguments = (_objective_of(self.loss), [earlier] if earlier else [], executor, started)
         (self.front_,) = self._fit_fronts(X, [y], sample_weight, *arguments)
         self.program_ = self.front_.program(None)

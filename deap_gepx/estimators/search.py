@@ -16,6 +16,7 @@ import numpy as np
 
 from deap_gepx.estimators.algebra import Expression, summands
 from deap_gepx.estimators.formulas import Formula, Workshop
+from deap_gepx.estimators.probes import likely_rows
 from deap_gepx.estimators.views import View, views_of
 from deap_gepx.evaluation.additive import Terms
 from deap_gepx.evaluation.objectives import Objective
@@ -26,8 +27,9 @@ from deap_gepx.primitives.table import SymbolTable
 
 _TERM_LENGTH = 28
 _MAX_TERMS = 20
+_SMALL = 12
 # Data counts as noisy while the best formula leaves more than this share of a constant's error.
-_NOISY = 2e-3
+NOISY = 2e-3
 
 
 @dataclasses.dataclass
@@ -70,42 +72,12 @@ class Task:
     n_threads: int = 1
 
 
-def _likely_rows(columns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return points between the rows, and points where further rows might well lie.
-
-    Those lie a little past the rows, and may leave a column's range by as much as its most extreme
-    values are apart.
-    """
-    rng, n_rows = np.random.default_rng(0), columns.shape[1]
-    ordered, third = np.sort(columns, axis=1), min(2, n_rows - 1)
-    low, high = ordered[:, :1], ordered[:, -1:]
-    below, above = 2 * low - ordered[:, [third]], 2 * high - ordered[:, [-1 - third]]
-    below = np.where(low >= 0, np.maximum(below, low * 0.7), below)
-    above = np.where(high <= 0, np.minimum(above, high * 0.7), above)
-    # Whole numbers may go on by one step where the last is rare, though not from 0 to below it.
-    whole = (columns == np.round(columns)).all(axis=1, keepdims=True)
-    rare = n_rows // 20
-    below = np.where(
-        whole & (low != 0) & (ordered[:, [rare]] > low), np.minimum(below, low - 1), below
-    )
-    above = np.where(
-        whole & (high != 1) & (ordered[:, [-1 - rare]] < high), np.maximum(above, high + 1), above
-    )
-    starts, ends = rng.integers(n_rows, size=(2, count))
-    extremes = np.concatenate([columns.argmin(axis=1), columns.argmax(axis=1)])
-    starts[: count // 4] = np.resize(extremes, count // 4)
-    a, b = columns[:, starts], columns[:, ends]
-    between = a + rng.random(count) * (b - a)
-    beyond = a + (rng.uniform(-0.3, 1.0, count) + rng.normal(0, 0.1, a.shape)) * (b - a)
-    return np.ascontiguousarray(between), np.ascontiguousarray(beyond.clip(below, above))
-
-
 class Search:
     def __init__(self, task: Task, findings: Findings | None = None) -> None:
         self.task, self.objective, self.findings = task, task.objective, findings or Findings()
         table = task.table.including(function_entry("plog"))[0]
-        length = max(1, min(_TERM_LENGTH, task.max_size))
-        self._terms = Terms(table, max(length, 2), np.arange(len(table.inputs)), task.n_threads)
+        length = max(2, min(_TERM_LENGTH, task.max_size))
+        self._terms = Terms(table, length, np.arange(len(table.inputs)), task.n_threads)
         self.workshop = Workshop(
             task.table,
             self.objective,
@@ -113,11 +85,14 @@ class Search:
             task.max_size,
             forbidden_masks(task.table, task.forbidden),
         )
-        self._between, self._beyond = _likely_rows(self.objective.columns, 1024)
+        self._between, self.beyond = likely_rows(self.objective.columns, 1024)
         self._views = views_of(self.objective, self._terms)
         # What a symbol must gain. A term of one input has four, and should cost as in the BIC.
         self.price = 0.5 * (1 + math.log(max(task.n_cases, 2))) / task.n_cases
         self._deadline, self._max_work = math.inf, math.inf
+        # With a constant for every other row, any data could be fitted.
+        self._max_constants = max(2, len(self.objective.target) // 2)
+        self._max_terms = min(_MAX_TERMS, self._max_constants)
 
     @property
     def work(self) -> float:
@@ -128,15 +103,21 @@ class Search:
 
     @property
     def unexplained(self) -> float:
-        """The share of a constant's error that the best formula leaves."""
-        errors = [formula.error for formula in self.findings.formulas.values()]
-        return min(errors, default=math.inf) / max(self.objective.baseline, 1e-300)
+        """The share of a constant's error that the best formula without a pole leaves."""
+        return self._lowest_error / max(self.objective.baseline, 1e-300)
 
     @property
     def is_exact(self) -> bool:
-        return any(f.error <= self.objective.floor for f in self.findings.formulas.values())
+        return self._lowest_error <= self.objective.floor
 
-    def _is_new(self, formula: Formula) -> bool:
+    @property
+    def _lowest_error(self) -> float:
+        formulas = self.findings.formulas.values()
+        return min(
+            (formula.error for formula in formulas if not formula.has_pole), default=math.inf
+        )
+
+    def is_new(self, formula: Formula) -> bool:
         limit = self.objective.deviance(formula.error) + 1e-6
         return not any(
             size <= formula.size
@@ -153,12 +134,17 @@ class Search:
         if formula.error < 1e-10 * self.objective.baseline:
             formula = self.workshop.tidied(formula)
         self.keep(formula)
+        smaller = formula if formula.size <= _SMALL + 1 else None
+        while smaller and (smaller := self.workshop.shrunk(smaller)):
+            self.keep(smaller)
         return self.cost(formula)
 
     def keep(self, formula: Formula) -> None:
-        if formula.size <= self.task.max_size and self._is_new(formula):
+        n_constants = sum(code == self.task.table.literal for code, _ in formula.pairs)
+        fits = formula.size <= self.task.max_size and n_constants <= self._max_constants
+        if fits and self.is_new(formula):
             formula = formula._replace(has_pole=self.workshop.has_pole(formula, self._between))
-            if self._is_new(formula):
+            if self.is_new(formula):
                 self.findings.formulas[formula.size, formula.has_pole] = formula
 
     def start_from(self, expression: Expression) -> None:
@@ -173,49 +159,47 @@ class Search:
     def _start_linear(self) -> None:
         """Try a linear model of the likeliest inputs, so that any budget gives a fit."""
         objective, first = self.objective, self.task.table.n_functions
-        roots = np.sqrt(objective.weights)
         x, y = (
-            a - np.sum(a * objective.weights, -1, keepdims=True)
-            for a in (objective.columns, objective.target)
+            (values - np.sum(values * objective.weights, -1, keepdims=True))
+            * objective.weights**0.5
+            for values in (objective.columns, objective.target)
         )
-        x, y = x * roots, y * roots
         strengths = np.nan_to_num(np.abs(np.sum(x * y, axis=1)) / np.sqrt(np.sum(x * x, axis=1)))
-        strongest = np.argsort(-strengths, kind="stable")[
-            : min(_MAX_TERMS, self.task.max_size // (1 + JOINT))
-        ]
+        count = max(1, self.task.max_size // (1 + JOINT))
+        strongest = np.argsort(-strengths, kind="stable")[:count]
         self._adopt([np.array([[first + index, 0.0]]) for index in strongest])
 
     def _adopt(self, terms: list[np.ndarray]) -> None:
         climber = self._climber(self._views[0], np.random.default_rng(0), grows=True)
-        model = climber.fitted(terms[:_MAX_TERMS])
+        model = climber.fitted(terms[: self._max_terms])
         if model.error < math.inf and self._note(0, climber, model):
             self._publish(0, model)
 
     def _climber(self, view: View, rng: np.random.Generator, grows: bool) -> Climber:
-        unexplained = min(self.unexplained, 1.0)
-        is_noisy = unexplained > _NOISY
+        """Draw the settings of a climb. They vary, so that no one bias holds the search back."""
+        unexplained, n_free = min(self.unexplained, 1.0), len(view.free)
+        is_noisy = unexplained > NOISY
         scaled = (0.35 if is_noisy else 0.15) if grows else 0.03
         grammar = grammar_of(self._terms.table, self.task.forbidden, view.wrapper, scaled)
-        room = self.task.max_size - 1 - 2 * len(view.free)
+        # A small formula may do without the intercept and a weight, which `offer` then removes.
+        room = max(self.task.max_size - 1, min(self.task.max_size + 4, _SMALL)) - 2 * n_free
         climber = Climber(
-            self._terms, view.objective, grammar, rng, _MAX_TERMS, room, self.price, len(view.free)
+            self._terms, view.objective, grammar, rng, self._max_terms, room, self.price, n_free
         )
+        # An exact formula may be wild, so short climbs are curbed only once that hope has faded.
         if is_noisy and (grows or (unexplained > 0.01 and self.findings.n_climbs > 20)):
-            climber.probes = self._beyond
+            climber.probes = self.beyond
         if grows:
+            # Noise hides a small gain unless there are many rows.
             climber.n_rows = int(np.clip(5000 * math.sqrt(unexplained), 128, 1024))
             climber.price *= 2 ** rng.uniform(-0.7, 0.5)
             climber.width, climber.rounds = 200, int(rng.integers(2, 4))
-        else:
-            price = math.exp(rng.uniform(math.log(0.03), math.log(0.3)))
-            climber.price = max(
-                price if self.objective.is_regression else price * self.objective.baseline / 10,
-                self.price,
-            )
-            climber.max_terms = int(
-                rng.choice([1, 2, 2, 3] if view.name == "log" else [1, 2, 3, 3, 4, 5])
-            )
-            climber.n_rows, climber.rounds = 64 + 32 * (len(view.free) > 5), int(rng.integers(2, 5))
+            return climber
+        unit = 1.0 if self.objective.is_regression else self.objective.baseline / 10
+        climber.price = max(unit * 0.03 * 10 ** rng.random(), self.price)
+        n_terms = rng.choice([1, 2, 2, 3] if view.name == "log" else [1, 2, 3, 3, 4, 5])
+        climber.max_terms = min(int(n_terms), self._max_terms)
+        climber.n_rows, climber.rounds = 64 + 32 * (n_free > 5), int(rng.integers(2, 5))
         return climber
 
     def _note(self, index: int, climber: Climber, model: Model) -> bool:
@@ -277,7 +261,7 @@ class Search:
             return (findings.n_climbs + 1) % n_views, False
         unexplained = self.unexplained
         grows = rng.random() < (
-            0.7 if unexplained > 10 * _NOISY else 0.3 if unexplained > _NOISY else 0.03
+            0.7 if unexplained > 10 * NOISY else 0.3 if unexplained > NOISY else 0.03
         )
         ranked = sorted(range(n_views), key=lambda index: findings.costs.get(index, math.inf))
         if grows:
@@ -306,42 +290,3 @@ class Search:
             report(self)
             if self.is_exact:  # a little longer, in case there is a shorter way to write it
                 self._max_work = min(self._max_work, self.work + 30_000)
-
-    def finish(self, deadline: float) -> tuple[list[Formula], int]:
-        """Return the trade-off of tidied formulas by size, and the number of the chosen one."""
-        formulas = sorted(self.findings.formulas.values(), key=lambda f: (f.has_pole, self.cost(f)))
-        self.findings = dataclasses.replace(self.findings, formulas={})
-        for rank, formula in enumerate(formulas):
-            if self._is_new(formula):
-                in_time = rank < 2 or time.perf_counter() < deadline
-                self.keep(
-                    self.workshop.tidied(formula) if in_time and not formula.is_tidy else formula
-                )
-        kept, self.findings.formulas = (
-            sorted(self.findings.formulas.values(), key=lambda f: (f.size, f.has_pole)),
-            {},
-        )
-        for formula in kept:
-            if self._is_new(formula):
-                self.findings.formulas[formula.size, formula.has_pole] = formula
-        front = list(self.findings.formulas.values())
-        return front, self._choose(front)
-
-    def _choose(self, front: list[Formula]) -> int:
-        """Return the smallest formula that is not clearly worse than the one of lowest cost."""
-        objective, workshop = self.objective, self.workshop
-        sound = [f for f in front if not f.has_pole]
-        if self.unexplained > _NOISY:
-            sound = [f for f in sound if workshop.is_tame(f, self._beyond)]
-        best = min(sound, key=self.cost)
-        # Where the fit is all but perfect, a few percent of what is left is not worth a symbol.
-        bar = max(best.error + min(0.1 * best.error, 1e-4 * objective.baseline), objective.floor)
-        most = max(0.3 * best.error, min(0.03 * objective.baseline, 20 * best.error))
-        losses = objective.losses(workshop.outputs(best))
-        for formula in sound:
-            gains = objective.losses(workshop.outputs(formula)) - losses
-            # A gain that comes from a handful of rows is not to be counted on, unless it is vast.
-            standard_error = np.sqrt(np.sum(objective.weights * gains**2) / self.task.n_cases)
-            if formula.error <= max(bar, best.error + min(1.5 * standard_error, most)):
-                return front.index(formula)
-        return front.index(best)

@@ -12,18 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from deap_gepx.genomes.chromosome import (
-    SITE,
-    Chromosome,
-    ChromosomeLayout,
-    Linker,
-    Reader,
-    linked_table,
-    split_genes,
-    symbol_items,
-)
+from deap_gepx.genomes.chromosome import SITE, Chromosome, split_genes
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
+from deap_gepx.genomes.items import symbol_items
 from deap_gepx.genomes.layout import BINARY, CODE, VALUE, one_of, unpack, whole_number
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.intrinsics import stack_cell

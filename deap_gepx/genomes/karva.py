@@ -11,14 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from deap_gepx.engine.prefix import lower_breadth_first
-from deap_gepx.genomes.chromosome import (
-    Chromosome,
-    ChromosomeLayout,
-    Linker,
-    Reader,
-    linked_table,
-    split_genes,
-)
+from deap_gepx.genomes.chromosome import Chromosome, split_genes
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import draw_symbol, put_symbol
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import CODE, KARVA, unpack, whole_number
@@ -59,7 +53,7 @@ def _draw(packed: bytes, content: bytearray, seed: int) -> None:
 
 
 def _largest_arity(table: SymbolTable) -> int:
-    return max(1, *table.arities)
+    return max([1, *table.arities[: table.n_functions]])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,7 +19,7 @@ from deap_gepx.engine.steps import (
     finite_numbers,
     lower_machines,
 )
-from deap_gepx.genomes.chromosome import linked_table
+from deap_gepx.genomes.chromosome_layout import linked_table
 from deap_gepx.genomes.drawing import draw_value
 from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, one_of, unpack, whole_number
 from deap_gepx.primitives.intrinsics import stack_cell

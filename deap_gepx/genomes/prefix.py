@@ -11,14 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from deap_gepx.genomes.chromosome import (
-    Chromosome,
-    ChromosomeLayout,
-    Linker,
-    Reader,
-    linked_table,
-    split_genes,
-)
+from deap_gepx.genomes.chromosome import Chromosome, split_genes
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import draw_gene
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import CODE, PREFIX, unpack

@@ -170,7 +170,8 @@ class Climber:
         seeds = np.zeros((len(inputs), self.terms.length, 2))
         seeds[:, 0, CODE] = inputs
         donors = np.concatenate([self.terms.stacked(model.terms[self.n_free :]), seeds[:2]])
-        is_new = slot >= len(model.terms)
+        # Now and then a term is sought afresh, or a poor one could hold its place for good.
+        is_new = slot >= len(model.terms) or self.rng.random() < 0.15
         parents = np.concatenate([seeds, donors]) if is_new else donors[[slot - self.n_free]]
         sites, sizes, costs = self._beam(parents, donors, sample, basis, room)
         if costs[0] == np.inf:
@@ -220,7 +221,7 @@ def mutClimb(
     *,
     evaluator: Any,
     steps: int = 1,
-    parsimony: float = 0.01,
+    parsimony: float = 0.1,
     forbidden: Mapping[str, Sequence[str]] | None = None,
     rng: Rng = None,
 ) -> tuple[Any]:
@@ -244,7 +245,7 @@ def mutClimb(
     >>> X = np.random.default_rng(0).uniform(1, 3, (200, 2))
     >>> evaluator = gx.Evaluator(X, 3 * X[:, 0] / X[:, 1] + np.sin(X[:, 1]))
     >>> pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul", "div", "sin"])
-    >>> chromosome = gx.PrefixChromosome.random(pset, 9, genes=3, linker="linear")
+    >>> chromosome = gx.PrefixChromosome.from_symbols("a | b", pset, length=9, linker="linear")
     >>> _ = gx.mutClimb(chromosome, evaluator=evaluator, steps=30)
     >>> evaluator(chromosome)[0] < 1e-12
     True

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.genomes.chromosome import Chromosome, ChromosomeLayout
+from deap_gepx.genomes.chromosome import Chromosome
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout
 from deap_gepx.genomes.population import Rows
 from deap_gepx.operators.variation import Wrapper
 

@@ -114,6 +114,12 @@ class Captured:
     def catches_exceptions(self) -> bool:
         return any(step.opname == "PUSH_EXC_INFO" for step in self.instructions())
 
+    def counts(self) -> bool:
+        """Tell whether the function loops or makes integers, and so may never end on huge input."""
+        names = {name for function in self.functions for name in names_in(function)}
+        loops = any("JUMP_BACKWARD" in step.opname for step in self.instructions())
+        return loops or bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
+
     def has_effects(self) -> bool:
         """Tell whether the function can draw random numbers or assign to an outer variable."""
         outer = {name for f in self.functions for name in f.__code__.co_freevars}

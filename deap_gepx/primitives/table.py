@@ -241,12 +241,14 @@ class SymbolTable:
         """Return the code and value of a name or a number."""
         if isinstance(symbol, str):
             code = self.codes.get(symbol)
-            if code is not None and self.entries[code].role != CONSTANT:
+            if code is not None and code < self.literal and self.entries[code].role != CONSTANT:
                 return code, 0.0
             try:
                 symbol = float(symbol)
             except ValueError:
-                known = ", ".join(e.name for e in self.entries if e.role != CONSTANT)
+                known = ", ".join(
+                    e.name for e in self.entries[: self.literal] if e.role != CONSTANT
+                )
                 raise ValueError(f"{symbol!r} is not a symbol of this set: {known}") from None
         if not is_number(symbol):
             raise TypeError(f"{symbol!r} is neither the name of a symbol nor a number")

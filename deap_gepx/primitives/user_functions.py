@@ -24,6 +24,8 @@ from deap_gepx.primitives.translation import Translation
 
 _FLOAT64 = np.dtype(np.float64)
 _EDGES = (0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 1e-9, -40.0, 800.0, 1e20, -1e200, np.inf, np.nan)
+# For a function whose work may grow with its argument.
+_SMALL_EDGES = (0.0, 1.0, -1.0, 2.0, -3.0, 0.5, -0.25, 7.0, np.nan)
 _deciding = threading.RLock()
 
 
@@ -38,12 +40,14 @@ class Mode(enum.Enum):
     OBJECTS = enum.auto()  # not a function of numbers
 
 
-def probe_columns(arity: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _probe_columns(
+    arity: int, cases: tuple[float, ...]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return ordinary columns, and the same followed by edge cases."""
     rng = np.random.default_rng(0)
     ordinary = np.vstack([rng.uniform(0.1, 0.9, (8, arity)), rng.normal(0, 3, (24, arity))])
-    edges = list(itertools.product(_EDGES, repeat=arity)) if arity < 3 else []
-    mixed = rng.choice(_EDGES, (256 * (arity >= 3), arity))
+    edges = list(itertools.product(cases, repeat=arity)) if arity < 3 else []
+    mixed = rng.choice(cases, (256 * (arity >= 3), arity))
     return list(ordinary.T), list(np.vstack([ordinary, *edges, mixed]).T)
 
 
@@ -87,11 +91,14 @@ class UserFunction:
                 warnings.warn(message, SlowPrimitiveWarning, stacklevel=2)
         return self._mode
 
+    def probes(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        return _probe_columns(self.arity, _SMALL_EDGES if self._captured.counts() else _EDGES)
+
     def _decide(self) -> tuple[Mode, str]:
         function = self.function
         if not self._declared_pure:
             return Mode.LANES, ""
-        ordinary, probes = probe_columns(self.arity)
+        ordinary, probes = self.probes()
         sample = _or_none(on_lanes, function, ordinary)
         takes_numbers = sample is not None and all(
             isinstance(value, numbers.Real | np.bool_)

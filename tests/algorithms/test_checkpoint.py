@@ -33,6 +33,7 @@ def run(case, ngen, path, size=30, rate=0.7, y_shift=0, **control):
         loop, library = gx.eaMessy, gx.SubstructureLibrary(pset)
         population = sample("prefix", size, library.pset, (-1.0,))
         options.update(library=library, interval=2)
+        toolbox.decorate("mutate", gp.staticLimit(len, 99))
     else:
         population = sample("karva", size, pset, (-1.0,), linker="linear")
         for number, individual in enumerate(population):
@@ -102,6 +103,13 @@ def test_another_configuration_is_refused(change, message, tmp_path):
     with pytest.raises(ValueError, match=rf"run\.npz.*{message}"):
         run(**{"case": "karva", "ngen": 4, "path": path, **change})
     assert path.read_bytes() == before
+
+
+def test_an_operators_own_generator_is_refused(tmp_path):
+    toolbox = gep_toolbox(gx.Evaluator(*table()))
+    toolbox.register("mate", gx.cxNPoint, rng=random.Random(0))
+    with pytest.raises(ValueError, match="own rng="):
+        gx.eaGEP(sample("prefix", 4, weights=(-1.0,)), toolbox, 1, checkpoint=tmp_path / "run.npz")
 
 
 def test_a_damaged_file_is_refused_or_the_damage_is_harmless(tmp_path):

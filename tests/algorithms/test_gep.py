@@ -209,6 +209,11 @@ def test_stats_and_what_is_printed(capsys):
     assert "2/2" in printed.err
 
 
+def test_a_run_that_evaluates_nothing_still_ends():
+    log = gx.eaGEP(*start(), None, mutations={}, crossovers={}, max_evals=100)[1]
+    assert log.stop_reason == "max_evals"
+
+
 def test_schedules():
     population, toolbox = start(size=10)
     seen = []

@@ -71,6 +71,21 @@ def test_every_row_predicts_what_it_says_and_scores():
         model.predict(X, 99)
 
 
+@pytest.mark.parametrize(("formula", "size"), [(x0, 1), (x0**2, 2), (x0 + x1, 3), (x0 * x1, 3)])
+def test_the_smallest_size_limits(formula, size):
+    y = sympy.lambdify([x0, x1], formula)(a, b) + 0.01 * c
+    assert fitted(y, max_size=size).sympy() == formula
+
+
+def test_few_rows_are_not_interpolated():
+    assert fitted(NOISE[:8], X[:8]).front_["error"].min() > 1e-6
+
+
+def test_a_warm_start_survives_a_change_of_options():
+    model = fitted(np.sin(a) * b + c, warm_start=True)
+    assert model.set_params(max_size=5, functions=["add", "mul"]).fit(X, a * b).sympy() == x0 * x1
+
+
 def test_noise_is_not_fitted():
     assert fitted(NOISE).program_.size == 1
     assert fitted(a + NOISE).sympy().free_symbols == {x0}
@@ -147,6 +162,8 @@ def test_a_seed_repeats_a_fit_and_the_model_is_small():
 def test_extreme_targets(offset, scale):
     y = offset + scale * (a * b - c)
     assert fitted(y).score(X, y) > 1 - 1e-9
+    with pytest.raises(ValueError, match="y reaches"):
+        fitted(y * 1e150)
 
 
 def test_pipelines_and_grid_search(capsys):

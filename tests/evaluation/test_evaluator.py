@@ -50,6 +50,17 @@ def test_threads_and_batch_sizes_change_no_score():
     assert np.array_equal(one[1400:], gx.Evaluator(X, y).batch(individuals[1400:]))
 
 
+@pytest.mark.parametrize("rubrics", [["mse"], ["mae", "failures"]])
+@pytest.mark.parametrize("kind", KINDS)
+def test_sharing_subexpressions_changes_no_score(kind, rubrics):
+    several = {"outputs": 2} if kind == "machine" else {"genes": 2, "linker": None}
+    founders, (X, _) = sample(kind, 8, **several), table(4000)
+    X[3500] = 0  # so that some fail late
+    relatives = [gx.mutPoint(copy.copy(each), indpb=0.03)[0] for each in founders * 40]
+    evaluate = gx.Evaluator(X, X[:, ::-1], rubrics)
+    assert gx.map(evaluate, relatives) == list(map(evaluate, relatives))
+
+
 def test_float32_is_close_and_scores_stay_float64():
     X, y = table(1000)
     individual = formula("exp(a)/b - 0.3")

@@ -110,6 +110,13 @@ def test_karva_against_the_obvious_decoder():
         assert str(chromosome) == str(gx.Program.from_prefix(flatten(nodes[0]), pset))
 
 
+def test_a_linker_is_no_part_of_a_karva_gene():
+    chromosome = gx.KarvaChromosome.random(gx.PrimitiveSet(1, ["neg", "sin"]), head=3, genes=2)
+    assert (chromosome.head, len(chromosome)) == (3, 8)
+    with pytest.raises(ValueError, match="'add' is not a symbol"):
+        chromosome[0] = "add"
+
+
 def test_linkers():
     assert str(gx.PrefixChromosome.from_symbols("a | b | sin a", AB)) == "a + b + sin(a)"
     assert str(gx.PrefixChromosome.from_symbols("a b", AB, genes=2, linker="max")) == "max(a, b)"

@@ -183,6 +183,13 @@ def test_a_random_function_follows_the_seed_from_its_first_use():
     assert len(set(runs[0])) == 10
 
 
+def test_probing_does_not_hang_a_function_that_counts():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert program_of(lambda a: 2 ** int(a), 1)([1, 70]).tolist() == [2, 2.0**70]
+        assert program_of(lambda a: sum(k for k in range(int(a))), 1)([4]) == 6
+
+
 def test_an_impure_function_is_called_once_per_row_and_never_pruned():
     seen = []
 

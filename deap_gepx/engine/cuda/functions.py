@@ -18,7 +18,7 @@ from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
 from deap_gepx.primitives import builtins, elementary, randomness
 from deap_gepx.primitives.python_kernels import on_lanes
 from deap_gepx.primitives.table import SymbolTable
-from deap_gepx.primitives.user_functions import Mode, UserFunction, agree, probe_columns
+from deap_gepx.primitives.user_functions import Mode, UserFunction, agree
 from deap_gepx.primitives.vector_math import like
 
 FLOAT64 = np.dtype(np.float64)
@@ -75,7 +75,7 @@ def _traced(user: UserFunction, cpu_kernel: int) -> Any:
     """Trace and check a function. `cpu_kernel` changes whenever a value that it captures does."""
     with np.errstate(all="ignore"):
         source = traced_source(user.function, user.arity)
-        traced, probes = _defined(source, "traced", FUNCTIONS), probe_columns(user.arity)[1]
+        traced, probes = _defined(source, "traced", FUNCTIONS), user.probes()[1]
         if not agree(on_lanes(user.function, probes), on_lanes(traced, probes)):
             raise Untraceable("its device form gives other values")
     return _compiled_source(source)

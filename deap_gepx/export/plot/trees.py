@@ -7,8 +7,8 @@ from deap_gepx.export.labels import label_of
 from deap_gepx.export.plot.canvas import Diagram, refuse_over
 from deap_gepx.export.regions import COLOURS
 from deap_gepx.export.symbolic import refuse_huge
-from deap_gepx.genomes.chromosome import symbol_items
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.genomes.items import symbol_items
 from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import CONSTANT
 

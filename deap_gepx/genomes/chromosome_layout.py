@@ -1,0 +1,237 @@
+"""The layout that all chromosomes share: genes of equal length, joined by a linker."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from deap_gepx.engine.batch import MAX_NODES, Batch, empty_batch, prune
+from deap_gepx.engine.macros import Macros, Templates, checked_templates, expand_macros
+from deap_gepx.engine.prefix import lower_prefix, put_pair
+from deap_gepx.genomes.genome import Content
+from deap_gepx.genomes.layout import (
+    BINARY,
+    CODE,
+    LINEAR,
+    MAX_SITES,
+    UNLINKED,
+    VALUE,
+    Layout,
+    drawn_constants,
+    one_of,
+    unpack,
+    whole_number,
+)
+from deap_gepx.primitives.jit import kernel
+from deap_gepx.primitives.pset import function_entry
+from deap_gepx.primitives.randomness import Rng, seed_from
+from deap_gepx.primitives.table import SymbolTable
+
+Linker = str | Callable[..., Any] | None
+
+# Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places)``
+# writes the coding region of the gene at row `start` in reading order, with the row that each
+# symbol came from. It returns the number of symbols, and of operands that they still lack.
+# `LOWER` turns them into nodes.
+READ: Any = None
+LOWER: Any = None
+
+
+def _decode(
+    sites: np.ndarray, chosen: np.ndarray, packed: bytes,
+    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
+) -> None:  # fmt: skip
+    spec, symbols = unpack(packed)
+    scratch = np.zeros((4, spec.gene_sites + spec.genes + 2), np.int32)
+    codes, places, stack, roots = scratch[0], scratch[1], scratch[2], scratch[3]
+    for program in range(len(chosen)):
+        genome = sites[chosen[program]]
+        own, own_values = nodes[starts[program] :], values[starts[program] :]
+        constants = genome[:, VALUE]
+        at, wasteful, n_roots = 0, False, 0
+        for gene in range(spec.genes):
+            places[0] = start = spec.header + gene * spec.gene_sites
+            count, _ = READ(genome, start, spec, symbols, codes, places)
+            at, dead = LOWER(
+                codes, places, count, constants, symbols, spec.pad != 0, spec.n_functions,
+                spec.literal, own, own_values, at, stack,
+            )  # fmt: skip
+            wasteful |= dead
+            roots[n_roots] = at - 1
+            n_roots += 1
+            if spec.linker >= 0 and n_roots == symbols[spec.linker].arity:
+                put_pair(own, at, spec.linker, roots[0], roots[1])
+                for k in range(2, n_roots):
+                    own[at, 1 + k] = roots[k]
+                roots[0], n_roots = at, 1
+                at += 1
+        for k in range(n_roots):
+            outputs[program, k] = roots[k]
+        if wasteful:
+            at = prune(own, own_values, at, outputs[program], symbols, np.empty(at, np.int32))
+        starts[program + 1] = starts[program] + at
+
+
+def _complete(sites: np.ndarray, chosen: np.ndarray, packed: bytes) -> np.ndarray:
+    spec, symbols = unpack(packed)
+    scratch = np.zeros((2, spec.gene_sites), np.int32)
+    complete = np.ones(len(chosen), np.bool_)
+    for i in range(len(chosen)):
+        for gene in range(spec.genes):
+            start = spec.header + gene * spec.gene_sites
+            _, need = READ(sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1])
+            complete[i] &= need == 0
+    return complete
+
+
+def _coding(genome: np.ndarray, gene: int, packed: bytes) -> tuple[np.ndarray, int]:
+    spec, symbols = unpack(packed)
+    scratch = np.zeros((2, spec.gene_sites), np.int32)
+    start = spec.header + gene * spec.gene_sites
+    count, need = READ(genome, start, spec, symbols, scratch[0], scratch[1])
+    return scratch[1, :count] - start, need
+
+
+class Reader:
+    """The kernels that follow from one way of reading a gene."""
+
+    def __init__(self, read: Callable[..., tuple[int, int]], lower: Any = lower_prefix) -> None:
+        self.decode = kernel(_decode, read.__name__, READ=read, LOWER=lower)
+        self.complete = kernel(_complete, read.__name__, READ=read)
+        self.coding = kernel(_coding, read.__name__, READ=read)
+
+
+def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[SymbolTable, int]:
+    """Return `table` with the linker in it, and the linker's code."""
+    if linker == "linear":
+        for name in ("add", "mul"):
+            table, _ = table.including(function_entry(name))
+        return table, LINEAR
+    if linker is None:
+        return table, UNLINKED
+    code = table.function_code(linker)
+    entry = function_entry(linker) if code is None else table.entries[code]
+    if genes == 1:
+        return table, UNLINKED
+    return table.including(entry) if code is None else (table, code)
+
+
+@dataclasses.dataclass(frozen=True)
+class ChromosomeLayout(Layout):
+    genes: int
+    length: int  # symbols in a gene
+    repair: str
+    # What the slots of a substructure library stand for.
+    macros: Macros = dataclasses.field(default=(), kw_only=True)
+
+    reader: ClassVar[Reader]
+    # ``draw(packed, content, seed)`` fills a bytearray with a random chromosome.
+    draw: ClassVar[Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("genes", self.genes, 1)
+        whole_number("length", self.length, 1)
+        if self.macros:
+            checked_templates(self.macros, self.table)
+        one_of("repair", self.repair, ("pass", "pad"))
+        if self.linker >= 0:
+            name, _, arity, _ = self.table.entries[self.linker]
+            if arity < 2 or (self.genes - 1) % (arity - 1):
+                raise ValueError(
+                    f"the linker {name!r} takes {arity} operands and cannot join {self.genes} genes"
+                )
+        if self.n_sites > MAX_SITES or self._max_nodes > MAX_NODES:
+            raise ValueError(f"a chromosome of {self.n_sites} sites is over the limit, {MAX_SITES}")
+
+    @property
+    def n_parts(self) -> int:
+        return self.genes
+
+    @property
+    def codon(self) -> int:
+        """The number of sites that make one symbol."""
+        return 1
+
+    @functools.cached_property
+    def head(self) -> int:
+        """How many of a gene's symbols may be functions."""
+        return self.length
+
+    @functools.cached_property
+    def n_sites(self) -> int:
+        return self.genes * self.length * self.codon
+
+    @functools.cached_property
+    def _max_nodes(self) -> int:
+        padded = self.length * self.table.max_arity + 1 if self.repair == "pad" else self.length
+        return self.genes * (padded + 1)
+
+    @property
+    def function_share(self) -> float:
+        """How often a drawn symbol is a function: so that strings neither end nor grow too soon."""
+        arities = self.table.arities[: self.table.n_functions]
+        return min(max(len(arities) / sum(arities), 0.3), 0.6)
+
+    def spec(self) -> dict[str, float]:
+        return {
+            "genes": self.genes,
+            "gene_sites": self.length * self.codon,
+            "head": self.head * self.codon,
+            "codon": self.codon,
+            "pad": self.repair == "pad",
+            "function_share": self.function_share,
+        }
+
+    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
+        n_outputs = self.genes if self.linker < 0 else 1
+        batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
+        self.reader.decode(sites, chosen, self.packed, *batch[1:])
+        return expand_macros(batch, self._templates) if self.macros else batch
+
+    @functools.cached_property
+    def _templates(self) -> Templates:
+        return checked_templates(self.macros, self.table)
+
+    def bounds(self, lengths: np.ndarray) -> list[int]:
+        if (lengths != self.header + self.n_sites).any():
+            raise ValueError(f"a chromosome must have {self.n_sites} sites")
+        return [2 if self.kind == BINARY else self.table.literal + 1]
+
+    def finish_constants(self, sites: np.ndarray) -> None:
+        body = sites[..., self.header :, :]
+        wanted, draws = np.isnan(body[..., VALUE]), self.table.ephemerals
+        body[wanted, VALUE] = drawn_constants(draws[code] for code in body[wanted, CODE].tolist())
+
+    @functools.cached_property
+    def blank(self) -> bytes:
+        """The content of a chromosome of zeros, with stale weights."""
+        matrix = np.zeros((self.header + self.n_sites, 2))
+        matrix[: self.header, VALUE] = np.nan
+        return matrix.tobytes()
+
+    def random_data(self, rng: Rng) -> bytes:
+        content = bytearray(self.blank)
+        type(self).draw(self.packed, content, seed_from(rng))
+        if self.draws_in_python:
+            self.finish_constants(np.frombuffer(content).reshape(-1, 2))
+        return bytes(content)
+
+    def encode(self, symbols: list[tuple[int, float]]) -> np.ndarray:
+        """Return the sites that spell (code, value) pairs."""
+        return np.array(symbols, np.float64)
+
+    def content_of(self, genes: list[list[tuple[int, float]]]) -> Content:
+        """Return the content with these genes, each filled up with the first terminal."""
+        filler = (self.table.n_functions, 0.0)
+        symbols: list[tuple[int, float]] = []
+        if (needed := max(map(len, genes))) > self.length:
+            raise ValueError(f"these symbols need length={needed}, but length={self.length}")
+        for gene in genes:
+            symbols += gene + [filler] * (self.length - len(gene))
+        matrix = np.frombuffer(self.blank).reshape(-1, 2).copy()
+        sites = self.encode(symbols)
+        matrix[self.header : self.header + len(sites)] = sites
+        return Content(self, matrix.tobytes())

@@ -1,0 +1,52 @@
+"""A chromosome's symbols as Python sees them: names and numbers that know their table."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number
+
+
+class Symbol(str):
+    """The name of a function or a terminal, with its `arity`."""
+
+    arity = 0
+    table: SymbolTable | None = None
+    code = 0
+
+
+class Constant(float):
+    """A number in a chromosome."""
+
+    arity = 0
+    table: SymbolTable | None = None
+    code = 0
+
+
+@functools.cache
+def _items_of(table: SymbolTable) -> list[Any]:
+    items: list[Any] = []
+    for code, entry in enumerate(table.entries):
+        unnamed = entry.role == FIXED and is_number(entry.value) and entry.name == str(entry.value)
+        item = Constant(entry.value) if unnamed else Symbol(entry.name)
+        item.arity, item.table, item.code = entry.arity, table, code
+        items.append(None if entry.role == CONSTANT else item)
+    return items
+
+
+def symbol_items(table: SymbolTable, codes: Iterable[Any], values: Iterable[float]) -> list[Any]:
+    """Return names and numbers that remember their table, so that a mix of tables is noticed."""
+    known, items = _items_of(table), []
+    for code, value in zip(map(int, codes), values):
+        item = known[code]
+        if item is None:
+            item = Constant(value)
+            item.table, item.code = table, code
+        items.append(item)
+    return items
+
+
+def code_of(item: Any, table: SymbolTable) -> tuple[int, float]:
+    if getattr(item, "table", None) is table:
+        return item.code, float(item) if table.entries[item.code].role == CONSTANT else 0.0
+    return table.lookup(item)
