@@ -1,5 +1,6 @@
 """`Evaluator.batch` against Operon's interpreter, with threads, and with a user's primitives."""
 
+import functools
 import math
 
 import numpy as np
@@ -57,14 +58,9 @@ def against_operon(mixed, n_rows):
         # Counting failures turns off the early exit, so that every row is computed.
         full = gx.Evaluator(X, y, ["mse", "failures"], dtype=dtype, n_jobs=1)
         usual = gx.Evaluator(X, y, dtype=dtype, n_jobs=1)
-        times = fastest(
-            without_shortcuts(lambda ev=full: ev.batch(individuals))
-            if n_rows > 1000
-            else lambda ev=full: ev.batch(individuals),
-            lambda ev=usual: ev.batch(individuals),
-            one_by_one,
-            together,
-        )
+        in_full = functools.partial(full.batch, individuals)
+        in_full = without_shortcuts(in_full) if n_rows > 1000 else in_full
+        times = fastest(in_full, functools.partial(usual.batch, individuals), one_by_one, together)
         work = f"{'mixed' if mixed else 'arithmetic'}, {n_rows} rows, {dtype}"
         report(work, times[0], min(times[2:]), TARGETS.get((mixed, n_rows, dtype)))
         report("    with early exit and sharing", times[1], min(times[2:]))

@@ -145,8 +145,8 @@ EXPERIMENTS = {
     "thyroid, paper's settings": (
         thyroid,
         Recipe(
-            min_length=25, max_length=40, rows=300,
-            crossover=0.2, mutate=0.3, indpb=0.03, sigma=0.02,
+            min_length=20, max_length=20, rows=300, standardise=True,
+            crossover=0.1, mutate=0.2, indpb=0.06, sigma=0.03,
         ),
     ),
     "thyroid, best recipe": (
