@@ -16,7 +16,7 @@ def run(case, ngen, path, size=30, rate=0.7, y_shift=0, **control):
     pset = gx.PrimitiveSet(2, ARITHMETIC, ephemeral=lambda: np.random.randint(9))
     np.random.seed(5)
     X, y = table()
-    toolbox = gep_toolbox(gx.Evaluator(X, np.exp(y) + y_shift, pset=pset))
+    toolbox = gep_toolbox(gx.Evaluator(X, y * y * y + y_shift, pset=pset))
     loop, options = gx.eaPareto if case == "pareto" else gx.eaGEP, {"crossovers": {"mate": rate}}
     if case == "tree":
         cls = individual_class(gp.PrimitiveTree)

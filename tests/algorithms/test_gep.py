@@ -181,6 +181,7 @@ def test_reasons_to_stop(control, check):
 
 @pytest.mark.parametrize("alias", ["mate", "evaluate"])
 def test_ctrl_c_returns_the_last_whole_generation(alias):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
     population, toolbox = start()
     original, generations = getattr(toolbox, alias), []
 

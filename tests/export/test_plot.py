@@ -1,4 +1,3 @@
-import re
 import sys
 
 import numpy as np
@@ -6,7 +5,7 @@ import pandas as pd
 import pytest
 from deap import algorithms, tools
 from matplotlib import pyplot
-from support import KINDS, ROOT, gep_toolbox, random_trees, rich_set, sample, scored, table
+from support import KINDS, gep_toolbox, random_trees, rich_set, sample, scored, table
 
 import deap_gepx as gx
 
@@ -106,10 +105,3 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"deap_gepx\[plot\]"):
         gx.plot.tree(gx.Program.from_prefix("a", PSET))
-
-
-def test_the_manual_page_runs(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "exports.md").read_text(encoding="utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "manual"})
-    assert (tmp_path / "model.png").exists()

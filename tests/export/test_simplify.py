@@ -50,7 +50,8 @@ def test_values_on_real_numbers_are_kept(monkeypatch):
     for program, expression in zip(programs, shorter):
         expected, stable = well_conditioned(program, X)
         with np.errstate(all="ignore"):
-            found = np.broadcast_to(sympy.lambdify([a, b], expression, "numpy")(*X.T), len(X))
+            function = sympy.lambdify([a, b], expression, "numpy")
+            found = np.array([function(*row) for row in X])
         np.testing.assert_allclose(found[stable], expected[stable], 1e-6, 1e-7, err_msg=program)
 
 
