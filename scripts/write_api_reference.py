@@ -25,8 +25,8 @@ def signature(function):
     ]
     text = str(inspect.Signature(parameters))
     return re.sub(
-        r"mappingproxy\((.*?)\)|<class '(.*?)'>|\((0\.0, ){9,}0\.0\)",
-        lambda m: m[1] or m[2] or "(0.0,) * 30",
+        r"mappingproxy\((.*?)\)|<class '(.*?)'>|<function (\w+) at \w+>|\((0\.0, ){9,}0\.0\)",
+        lambda m: m[1] or m[2] or m[3] or "(0.0,) * 30",
         text,
     )
 
