@@ -8,7 +8,8 @@ import deap_gepx as gx
 
 TARGET = Path(__file__).parents[1] / "docs" / "api.md"
 NAMES = sorted(
-    {*gx.__all__, "compile", "map", "SymbolicRegressor", "SymbolicClassifier"}, key=str.lower
+    {*gx.__all__, "compile", "map", "SymbolicRegressor", "SymbolicClassifier"},
+    key=lambda name: (name.lower(), name),
 )
 
 
