@@ -40,7 +40,7 @@ if __name__ == "__main__":
     for n_workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
         with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
-            times.append(seconds_per_round(client, 2, 20_000, 100))
+            times.append(seconds_per_round(client, 2, 20_000, 200))
             idle = seconds_per_round(client, 16, 10, 1, mutations={}, crossovers={}) / 16
     print(f"a round of two islands: {times[0]:.2f} s on one worker, {times[1]:.2f} s on two")
     print(f"two workers give {times[0] / times[1]:.2f}×  (target 1.7×)")

@@ -5,13 +5,14 @@ All jobs share one large value, such as a toolbox with its data, which goes to e
 
 import collections
 import concurrent.futures
+import itertools
 import os
 import pickle
 import random
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from deap_gepx.primitives.portable import dumps
@@ -77,8 +78,17 @@ class Workers:
         self._pickled = None
         _received.pop(self._key, None)
 
-    def _submit(self, job: bytes, with_shared: bool) -> Any:
-        options = {"pure": False} if self._is_dask else {}
+    def _placements(self) -> Iterator[dict[str, Any]]:
+        """Options for each job in turn. Dask alone would crowd them beside the shared value."""
+        if not self._is_dask:
+            return itertools.repeat({})
+        hints = [
+            {"pure": False, "workers": [address], "allow_other_workers": True}
+            for address in self._executor.nthreads()
+        ]
+        return itertools.cycle(hints or [{"pure": False}])
+
+    def _submit(self, job: bytes, with_shared: bool, **options: Any) -> Any:
         shared = self._pickled if with_shared or self._is_dask else None
         return self._executor.submit(_run, self._key, shared, job, **options)
 
@@ -87,7 +97,10 @@ class Workers:
         if self._executor is None:
             return [function(self._shared, *job) for job in jobs]
         pickled = [dumps((function, job)) for job in jobs]
-        futures = [self._submit(job, index < self._n_unserved) for index, job in enumerate(pickled)]
+        futures = [
+            self._submit(job, index < self._n_unserved, **options)
+            for index, (job, options) in enumerate(zip(pickled, self._placements()))
+        ]
         self._n_unserved = 0
         results: list[Any] = [None] * len(jobs)
         try:

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 from support import ROOT, gep_toolbox, individual_class, sample, table
 
 import deap_gepx as gx
+from deap_gepx.algorithms.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -103,6 +104,13 @@ def test_the_data_goes_to_each_worker_once():
 
 
 @pytest.mark.xdist_group("dask")
+def test_jobs_spread_over_a_cluster_however_large_the_data(client):
+    client.wait_for_workers(2)
+    with Workers(client, bytes(5_000_000)) as workers:
+        for _ in range(5):
+            assert len(set(workers.map(lambda _: os.getpid(), [(), ()]))) == 2
+
+
 def test_a_killed_worker_changes_nothing(client, tmp_path):
     evaluator, parent, marker = gx.Evaluator(*table()), os.getpid(), tmp_path / "killed"
     calls = []
