@@ -1,18 +1,11 @@
 """How a loop gets its scores from a toolbox."""
 
 import builtins
-import functools
 from typing import Any
 
-from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in
+from deap_gepx.evaluation.evaluator import Evaluator, bare, evaluator_in
 from deap_gepx.evaluation.evaluator import map as batch_map
 from deap_gepx.genomes.genome import Genome
-
-
-def bare(function: Any) -> Any:
-    while type(function) is functools.partial and not function.args and not function.keywords:
-        function = function.func
-    return function
 
 
 class Judge:

@@ -1,6 +1,5 @@
 """Messy gene expression programming: short chromosomes over a growing library."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from deap_gepx.primitives.randomness import seed_from
 
 def _uses(individuals: list[Any], code: int) -> np.ndarray:
     """Tell for each individual whether it expresses a symbol."""
-    layout = dataclasses.replace(individuals[0]._layout, macros=()).interned()
+    layout = individuals[0]._layout.with_macros(())
     genomes = Population.of(layout, [each._data for each in individuals])
     batch = genomes.parts(np.arange(len(genomes)))
     return np.logical_or.reduceat(batch.nodes[: batch.starts[-1], 0] == code, batch.starts[:-1])
@@ -54,9 +53,7 @@ class MessyLoop(GepLoop):
             raise ValueError("eaMessy needs chromosomes of one kind that share their entries")
         if not individuals[0]._layout.macros and self.library.macros:
             # A fresh population starts with the entries that the user has added.
-            layout = dataclasses.replace(
-                individuals[0]._layout, macros=self.library.macros
-            ).interned()
+            layout = individuals[0]._layout.with_macros(self.library.macros)
             for individual in individuals:
                 individual._layout = layout
                 individual.constants = individual.constants  # makes linear weights stale
@@ -85,7 +82,7 @@ class MessyLoop(GepLoop):
         if name is None:
             return pool
         individuals = pool.take(np.arange(len(pool))).individuals()
-        layout = dataclasses.replace(individuals[0]._layout, macros=self.library.macros).interned()
+        layout = individuals[0]._layout.with_macros(self.library.macros)
         # Those who use the slot in its old meaning give way to copies of others.
         survivors = np.arange(len(pool))
         users = _uses(individuals, layout.table.codes[name])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from deap import base
 
-from deap_gepx.algorithms.judge import Judge, bare
-from deap_gepx.evaluation.evaluator import Evaluator
+from deap_gepx.algorithms.judge import Judge
+from deap_gepx.evaluation.evaluator import Evaluator, bare
 from deap_gepx.genomes.front_ends import is_stock
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.population import Population, Rows, gather

@@ -26,6 +26,11 @@ class Templates(NamedTuple):
     values: np.ndarray
 
 
+def is_one_expression(codes: list[int], table: SymbolTable) -> bool:
+    needs = 1 + np.cumsum([-1 if code == HOLE else table.arities[code] - 1 for code in codes])
+    return bool(codes and needs[-1] == 0 and (needs[:-1] > 0).all())
+
+
 def checked_templates(macros: Macros, table: SymbolTable) -> Templates:
     by_code = dict(macros)
     for code, template in macros:
@@ -34,8 +39,7 @@ def checked_templates(macros: Macros, table: SymbolTable) -> Templates:
             type(c) is int and 0 <= c < len(table.entries) for c in (code, *set(parts) - {HOLE})
         ):
             raise ValueError("a substructure uses a symbol that is not in the table")
-        needs = 1 + np.cumsum([-1 if part == HOLE else table.arities[part] - 1 for part in parts])
-        is_whole = len(parts) and needs[-1] == 0 and (needs[:-1] > 0).all()
+        is_whole = is_one_expression(parts, table)
         if not is_whole or parts.count(HOLE) != table.arities[code] or by_code.keys() & set(parts):
             raise ValueError(f"the substructure {table.entries[code].name} is malformed")
     listed = [by_code.get(code, ()) for code in range(len(table.entries))]

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from deap_gepx.engine.parser import in_order, parse
+from deap_gepx.engine.parser import parse
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.threads import thread_count
 from deap_gepx.estimators.algebra import Expression, from_prefix
@@ -23,6 +23,7 @@ from deap_gepx.estimators.search import Search, Task
 from deap_gepx.evaluation.data import by_columns
 from deap_gepx.evaluation.objectives import Objective
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.operators.substructures import template_of
 from deap_gepx.primitives.pset import PrimitiveSet, table_of
 from deap_gepx.primitives.table import SymbolTable, is_number
 
@@ -125,7 +126,7 @@ class SymbolicModel(BaseEstimator):
             with contextlib.suppress(ValueError):  # it uses a function that is no longer offered
                 terms += parse(str(row.program), table)
         for term in terms:
-            yield from_prefix([(part.code, part.value or 0.0) for part in in_order(term)], table)
+            yield from_prefix(template_of(term), table)
 
     def _weights(self, sample_weight: Any, n_rows: int) -> np.ndarray:
         if sample_weight is None or is_number(sample_weight):

@@ -17,6 +17,7 @@ from deap_gepx.engine.tiles import interpret
 from deap_gepx.estimators.algebra import Expression, from_prefix, simplified, spelled
 from deap_gepx.evaluation.additive import FLOAT64
 from deap_gepx.evaluation.objectives import Objective
+from deap_gepx.operators.climbing import stays_near
 from deap_gepx.primitives.table import SymbolTable
 
 Pairs = tuple[tuple[int, float], ...]
@@ -103,9 +104,8 @@ class Workshop:
 
     def is_tame(self, formula: Formula, probes: np.ndarray) -> bool:
         """Tell whether a formula stays on `probes` near the range that it has on the data."""
-        outputs, probed = self.outputs(formula), self._run(self._batch(formula.pairs), probes)[0]
-        slack = 0.7 * np.ptp(outputs)
-        return bool(outputs.min() - slack <= probed.min() and probed.max() <= outputs.max() + slack)
+        batch = self._batch(formula.pairs)
+        return stays_near(self._run(batch, self.objective.columns), self._run(batch, probes))
 
     def _tune(self, batch: Batch, iterations: int) -> float:
         """Tune in place, and return the error."""
@@ -118,10 +118,11 @@ class Workshop:
             fit_constants(batch, objective.problem(outputs), self._column_of, 0, iterations, 1e-6)
             self.work += 60 + iterations * len(batch.nodes) * len(outputs) / 2000
             outputs = self._run(batch, objective.columns)[0]
-            if not objective.error(outputs) < error:
+            reached = objective.error(outputs)
+            if not reached < error:
                 batch.values[:] = before
                 break
-            error = objective.error(outputs)
+            error = reached
         return error
 
     def pairs_of(self, expression: Expression) -> Pairs | None:

@@ -283,11 +283,17 @@ def _with_weights(members: Sequence[Any], population: Population, index: int) ->
     return members[index]
 
 
-def evaluator_in(function: Any, *, required: bool = False) -> Any:
-    """Return the `Evaluator` that `function` is, bare or as `toolbox.register` wraps it."""
+def bare(function: Any) -> Any:
+    """Undo the wrapping of `toolbox.register`, if it bound no arguments."""
     # A decorator's wrapper copies attributes, so only a plain partial's `func` can be trusted.
     while type(function) is functools.partial and not function.args and not function.keywords:
         function = function.func
+    return function
+
+
+def evaluator_in(function: Any, *, required: bool = False) -> Any:
+    """Return the `Evaluator` that `function` is, bare or as `toolbox.register` wraps it."""
+    function = bare(function)
     is_plain = isinstance(function, Evaluator) and type(function).__call__ is Evaluator.__call__
     if required and not isinstance(function, Evaluator):
         raise TypeError(f"evaluator={function!r} must be a gx.Evaluator")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -194,6 +194,9 @@ class ChromosomeLayout(Layout):
     @functools.cached_property
     def _templates(self) -> Templates:
         return checked_templates(self.macros, self.table)
+
+    def with_macros(self, macros: Macros) -> Self:
+        return dataclasses.replace(self, macros=macros).interned()
 
     def bounds(self, lengths: np.ndarray) -> list[int]:
         if (lengths != self.header + self.n_sites).any():

@@ -26,6 +26,13 @@ JOINT = 3
 _BEAM, _TUNED, _SCALE_ROWS = 24, 6, 24
 
 
+def stays_near(values: np.ndarray, probed: np.ndarray) -> bool:
+    """Tell whether each row of `probed` stays near the range of that row of `values`."""
+    low, high = values.min(axis=1), values.max(axis=1)
+    slack = 0.7 * (high - low)
+    return bool(np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack)))
+
+
 class Model(NamedTuple):
     terms: tuple[Term, ...]
     weights: np.ndarray  # the intercept first
@@ -147,12 +154,7 @@ class Climber:
     def _is_tame(self, model: Model) -> bool:
         if self.probes is None or model.error == np.inf:
             return True
-        low, high = model.values.min(axis=1), model.values.max(axis=1)
-        probed = self.terms.values(model.terms, self.probes)
-        slack = 0.7 * (high - low)
-        return bool(
-            np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack))
-        )
+        return stays_near(model.values, self.terms.values(model.terms, self.probes))
 
     def step(self, model: Model, slot: int) -> Model:
         """Search for a better term at `slot`, which is a new one if it is past the last."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.macros import HOLE, Macros, Template
+from deap_gepx.engine.macros import HOLE, Macros, Template, is_one_expression
 from deap_gepx.engine.parser import Term, in_order
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome import Chromosome
@@ -211,10 +211,7 @@ class SubstructureLibrary:
         """Enter symbols in prefix order, with ``_`` for each hole, and return the entry's name."""
         table = self._table
         pairs = tuple((HOLE, 0.0) if s == "_" else table.lookup(s) for s in split_symbols(symbols))
-        needs = 1 + np.cumsum(
-            [-1 if code == HOLE else table.arities[code] - 1 for code, _ in pairs]
-        )
-        if len(pairs) < 2 or needs[-1] or not needs[:-1].all():
+        if len(pairs) < 2 or not is_one_expression([code for code, _ in pairs], table):
             raise ValueError(f"{symbols!r} is not one complete expression in prefix order")
         holes = sum(code == HOLE for code, _ in pairs)
         template = self._flattened(_filled(pairs, [_HOLE] * holes, table))
@@ -293,7 +290,7 @@ class SubstructureLibrary:
         still_used = any(part.code in changed for gene in after for part in in_order(gene))
         if still_used or not _respell(individual, before, after):
             return False
-        individual._layout = dataclasses.replace(individual._layout, macros=self.macros).interned()
+        individual._layout = individual._layout.with_macros(self.macros)
         return True
 
     def compress(self, individual: Any) -> bool:
