@@ -49,15 +49,18 @@ class Portable:
         self.value, self.token = value, token
         self._native = pickled is None
         self._pickled = pickled
-        self._captured: Captured | None = None
+        self._captured: Any = None
         _by_identity[id(value)] = _by_token[token] = self
 
     def __call__(self, *args: Any) -> Any:
         return self.value(*args)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._native and (self._captured is None or self._captured.changed()):
-            self._pickled, self._captured = dumps(self.value), Captured(self.value)
+        if self._native and (self._captured is None or self._captured()):
+            self._pickled, self._captured = (
+                dumps(self.value),
+                Captured(self.value).watch(contents=True),
+            )
         return _restore, (self.token, self._pickled)
 
 

@@ -101,7 +101,7 @@ def code_digest(value: Any) -> str:
     """Return a digest of a user's function, or "" for anything else."""
     if not isinstance(value, types.FunctionType) or not Captured(value).functions:
         return ""
-    if value.__module__.startswith("deap."):
+    if (value.__module__ or "").startswith("deap."):
         return ""
     return hashlib.sha256(repr(_describe(value)).encode()).hexdigest()[:16]
 

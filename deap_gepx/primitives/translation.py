@@ -15,7 +15,7 @@ import numba
 import numpy as np
 
 from deap_gepx.primitives import vector_math
-from deap_gepx.primitives.captured import Captured, is_ours, names_in, python_function
+from deap_gepx.primitives.captured import Captured, is_library, names_in, python_function
 from deap_gepx.primitives.intrinsics import attempt, call_address, lane, operand_rows, pointer_to
 from deap_gepx.primitives.jit import Pointer, address_of, compiled_form, inline, specialise
 from deap_gepx.primitives.tile_kernels import tile_signature
@@ -160,7 +160,7 @@ class Translation:
         steps = captured.instructions()
         operators = {s.argrepr.rstrip("=") for s in steps if s.opname == "BINARY_OP"}
         names = {s.argval for s in steps if s.opname == "LOAD_GLOBAL"}
-        used = captured.values + [vars(builtins)[name] for name in names & vars(builtins).keys()]
+        used = captured.frozen + [vars(builtins)[name] for name in names & vars(builtins).keys()]
         called = [value for value in used if isinstance(value, types.BuiltinFunctionType)]
 
         errors = {error for v in used for error in _BY_IDENTITY.get(id(v), (None, ()))[1]}
@@ -182,7 +182,7 @@ class Translation:
             catches
             and sum(step.opname == "CHECK_EXC_MATCH" for step in steps) <= 1
             and not any(step.opname == "BUILD_TUPLE" for step in steps)
-            and not any(map(_is_exception, captured.values))
+            and not any(map(_is_exception, captured.frozen))
             and all(issubclass(error, tuple(caught)) for error in errors)
             and _Unknown not in errors
         )
@@ -205,7 +205,7 @@ class Translation:
             for name in names & vars(value).keys():
                 setattr(module, name, self._copy(vars(value)[name], names, (*callers, value)))
             return module
-        if not isinstance(value, types.FunctionType) or is_ours(value):
+        if not isinstance(value, types.FunctionType) or is_library(value):
             return value
         names, callers = names_in(value), (*callers, value)
         visible = {**vars(builtins), **value.__globals__}

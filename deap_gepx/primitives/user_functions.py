@@ -78,9 +78,10 @@ class UserFunction:
         self._warned = False
 
     def mode(self) -> Mode:
-        if self._mode is None or (self._mode is Mode.COMPILED and self._captured.changed()):
+        if self._mode is None or (self._mode is Mode.COMPILED and self._changed()):
             with _deciding:
                 self._captured, self._kernels = Captured(self.function), {}
+                self._changed = self._captured.watch(contents=True)
                 with undisturbed(), np.errstate(all="ignore"), warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     self._mode, reason = self._decide()
