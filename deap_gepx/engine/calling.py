@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.scalar import run_case
-from deap_gepx.primitives.python_kernels import raise_pending
+from deap_gepx.engine.scalar import released, run_case
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import Kernels, SymbolTable
 
@@ -25,7 +25,7 @@ def arguments_in_order(
     return (*args, *(named[name] for name in names[len(args) :]))
 
 
-def _numeric_array(value: Any) -> np.ndarray | None:
+def numeric_array(value: Any) -> np.ndarray | None:
     if not (hasattr(value, "__array__") or isinstance(value, list | tuple | range | float | int)):
         return None
     try:
@@ -52,6 +52,9 @@ class Compiled:
         """Return (outputs, rows), given the columns of the inputs `used`."""
         raise NotImplementedError
 
+    def _without_kernels(self, args: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
     def _on_objects(self, args: tuple[Any, ...]) -> Any:
         raise NotImplementedError
 
@@ -69,29 +72,26 @@ class Compiled:
     @property
     def code(self) -> np.ndarray:
         """The array that `gx.run` takes."""
-        kernels = self._kernels()
-        if kernels is None:
-            raise TypeError(
-                "gx.run needs a primitive set whose functions and constants are numeric"
-            )
+        kernels = self.table.row_kernels(FLOAT64, "gx.run")
         if self._code is None or self._code[0] is not kernels or self._is_stochastic:
             self._code = kernels, self._assemble(kernels)
-        return self._code[1]
+        return released(self._code[1], kernels)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         if named or len(args) != len(self.table.inputs):
             args = arguments_in_order(self.table.inputs, args, named)
         kernels = self._kernels()
         if kernels is None:
-            return self._on_objects(args)
+            return self._without_kernels(args)
         if NUMBERS.issuperset(map(type, args)):
             if self._code is None or self._code[0] is not kernels:
                 self._code = kernels, self._assemble(kernels)
-            values = run_case(self._code[1], np.array(args, FLOAT64), self._seed()).tolist()
-            raise_pending()
+            values = guarded(
+                run_case, self._code[1], np.array(args, FLOAT64), self._seed()
+            ).tolist()
             return values[0] if len(values) == 1 else tuple(values)
 
-        arrays = [array for array in map(_numeric_array, args) if array is not None]
+        arrays = [array for array in map(numeric_array, args) if array is not None]
         if len(arrays) < len(args):
             return self._on_objects(args)
         shapes = {array.shape for array in arrays}

@@ -4,8 +4,6 @@ The chain rule becomes more steps for the tile interpreter. Each node keeps its 
 and a node that depends on a parameter also gets one for the output's derivative with respect to it.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,10 @@ from deap_gepx.engine.schedule import FILL
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.intrinsics import call_address, pointer_to
 from deap_gepx.primitives.jit import Pointer, helper, inline
-from deap_gepx.primitives.table import INPUT, Kernels, SymbolTable
+from deap_gepx.primitives.record import primitive
+from deap_gepx.primitives.table import INPUT, Kernels, SymbolTable, per_table
 from deap_gepx.primitives.tile_kernels import builtin_kernel, chain_rule_kernel
-from deap_gepx.primitives.user_functions import user_function
+from deap_gepx.primitives.user_functions import UserFunction
 
 FLOAT64 = np.dtype(np.float64)
 # In place of a chain rule kernel's address: the derivative is 1, or is to be estimated.
@@ -26,8 +25,10 @@ _STEP = 6e-6  # the cube root of the rounding error, which suits central differe
 SEED, _SHIFTED, _ABOVE, N_RESERVED = range(4)
 
 
-@functools.cache
-def _chain_rule(derivative: Callable[..., Any], arity: int, operand: int) -> Callable[..., Any]:
+@per_table
+def _chain_rule(table: SymbolTable, code: int, operand: int) -> UserFunction:
+    derivative: Any = table.records[code].derivative
+    arity = table.arities[code]
     try:
         is_tuple = arity > 1 or isinstance(derivative(0.5), tuple)
     except (ArithmeticError, ValueError):
@@ -41,7 +42,7 @@ def _chain_rule(derivative: Callable[..., Any], arity: int, operand: int) -> Cal
 
     rule: Any = chain_rule if is_tuple else unary_chain_rule
     rule.calls_users_code = True
-    return rule
+    return UserFunction(primitive(columns=False)(rule), arity + 1)
 
 
 def derivative_kernels(table: SymbolTable, kernels: Kernels) -> np.ndarray:
@@ -49,8 +50,8 @@ def derivative_kernels(table: SymbolTable, kernels: Kernels) -> np.ndarray:
 
     A last row holds the kernel that adds.
     """
-    if not table.user_functions and table in _of_builtins:
-        return _of_builtins[table]
+    if not table.user_functions and derivative_kernels in table.derived:
+        return table.derived[derivative_kernels]
     addresses = np.zeros((len(table.entries) + 1, 1 + table.max_arity), np.int64)
     addresses[:, 0] = *kernels.addresses, builtin_kernel(BUILTINS["add"], FLOAT64)
     for code, record in table.records.items():
@@ -62,16 +63,11 @@ def derivative_kernels(table: SymbolTable, kernels: Kernels) -> np.ndarray:
             elif record.builtin is not None:
                 address = chain_rule_kernel(record, operand, FLOAT64)
             else:
-                arity = table.arities[code]
-                user = user_function(_chain_rule(record.derivative, arity, operand), arity + 1)
-                user.mode()
-                address = user.kernel(FLOAT64)
+                (user := _chain_rule(table, code, operand)).refresh()
+                address = user.kernel(FLOAT64).address
             addresses[code, 1 + operand] = address
-    _of_builtins[table] = addresses
+    table.derived[derivative_kernels] = addresses
     return addresses
-
-
-_of_builtins: dict[SymbolTable, np.ndarray] = {}
 
 
 @helper

@@ -17,9 +17,9 @@ from deap_gepx.engine.jacobian import (
 )
 from deap_gepx.engine.threads import in_parallel
 from deap_gepx.engine.tiles import aligned
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.intrinsics import keep_alive, pointer_to, stack_cell
 from deap_gepx.primitives.jit import Pointer, allocating, helper, kernel, summing
-from deap_gepx.primitives.python_kernels import raise_pending
 from deap_gepx.primitives.table import CONSTANT, INPUT
 
 _TILE = 128
@@ -122,12 +122,12 @@ def _move(
 @kernel
 def _fit(
     nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-    symbols: np.ndarray, addresses: np.ndarray, whole_columns: bool, column_of: np.ndarray,
+    symbols: np.ndarray, addresses: np.ndarray, in_python: bool, column_of: np.ndarray,
     data: np.ndarray, targets: np.ndarray, root_weights: np.ndarray,
-    n_weights: int, iterations: int, tolerance: float, errors: np.ndarray,
+    n_weights: int, iterations: int, tolerance: float, errors: np.ndarray, stop: np.ndarray,
 ) -> None:  # fmt: skip
     n_rows, n_outputs, width = data.shape[1], outputs.shape[1], nodes.shape[1]
-    tile = n_rows if whole_columns else min(n_rows, _TILE)
+    tile = n_rows if in_python else min(n_rows, _TILE)
     stride, stream = (tile + 15) // 8 * 8, stack_cell(np.uint64(0))
     memory = aligned(0, data.dtype)
     for program in range(len(outputs)):
@@ -164,6 +164,8 @@ def _fit(
                     memory = aligned(2 * (end + stride), data.dtype)
                 registers = pointer_to(memory, 0)
                 for start in range(0, n_rows, tile):
+                    if stop[0]:
+                        return
                     count = min(tile, n_rows - start)
                     for node in range(len(own)):
                         symbol = symbols[own[node, 0]]
@@ -235,19 +237,18 @@ def fit_constants(
     A program is left once a step gains less than `tolerance` of its error.
     """
     table, nodes, values, starts, outputs = batch
-    kernels = table.kernels(FLOAT64)
-    if kernels is None or values.dtype == object:
+    kernels = table.row_kernels(FLOAT64, "tuning")
+    if values.dtype == object:
         raise ValueError("constants can be tuned only in an untyped primitive set of numbers")
     addresses, errors = derivative_kernels(table, kernels), np.empty(len(outputs))
 
-    def task(first: int, last: int) -> None:
-        _fit(
-            nodes, values, starts[first : last + 1], outputs[first:last], table.symbols, addresses,
-            kernels.whole_columns, column_of, *problem, n_weights, iterations, tolerance,
-            errors[first:last],
+    def task(first: int, last: int, stop: np.ndarray) -> None:
+        guarded(
+            _fit, nodes, values, starts[first : last + 1], outputs[first:last], table.symbols,
+            addresses, kernels.in_python, column_of, *problem, n_weights, iterations, tolerance,
+            errors[first:last], stop,
         )  # fmt: skip
-        raise_pending()
 
     work = 4 * iterations * int(starts[-1] - starts[0]) * problem.columns.shape[1]
-    in_parallel(task, len(outputs), work, 1 if kernels.whole_columns else n_threads)
+    in_parallel(task, len(outputs), work, n_threads, kernels)
     return errors

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx.engine.arrays import call_on_arrays, row_forms
 from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.calling import Compiled
+from deap_gepx.engine.calling import Compiled, numeric_array
 from deap_gepx.engine.prefix import prefix_batch
-from deap_gepx.engine.reference import python_steps
+from deap_gepx.engine.reference import number_forms, python_steps
 from deap_gepx.engine.scalar import program_code
 from deap_gepx.engine.steps import Frame, finite_numbers, lower_machines, one_machine
 from deap_gepx.engine.text import format_program
@@ -107,7 +108,8 @@ class Program(Compiled):
 
     def reference(self, *args: Any) -> Any:
         """Run one case on the plain Python evaluator, under the same rules as the kernels."""
-        return python_steps(self.batch, as_numbers=True).run(*map(float, args))
+        steps = python_steps(self.batch, number_forms(self.table))
+        return steps._replace(constants=list(map(float, steps.constants))).run(*map(float, args))
 
     def __str__(self) -> str:
         return format_program(self.batch)
@@ -142,6 +144,8 @@ class Program(Compiled):
         return np.flatnonzero(counts[self.table.n_functions :][: len(self.inputs)])
 
     def _assemble(self, kernels: Kernels) -> np.ndarray:
+        if self.batch.values.dtype == object:
+            raise ValueError("gx.run needs constants that are numbers")
         return program_code(self.batch, kernels, self._seed())
 
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -152,9 +156,18 @@ class Program(Compiled):
             0
         ]
 
+    def _without_kernels(self, args: tuple[Any, ...]) -> Any:
+        if self.table.is_numeric and self.batch.values.dtype != object:
+            arrays = [array for array in map(numeric_array, args) if array is not None]
+            if len(arrays) == len(args):
+                return call_on_arrays(self.batch, arrays, self._seed())
+        if any(isinstance(arg, np.ndarray) for arg in args) and (forms := row_forms(self.table)):
+            return python_steps(self.batch, forms).run(*args)
+        return self._on_objects(args)
+
     @functools.cached_property
     def _steps(self) -> Any:
-        return python_steps(self.batch, as_numbers=False)
+        return python_steps(self.batch)
 
     def _on_objects(self, args: tuple[Any, ...]) -> Any:
         return self._steps.run(*args)

@@ -43,6 +43,7 @@ class Reducer(NamedTuple):
     settings: Settings = (0.0, 0.0, 0.0)
     width: int = 1
     first_target: int = 0
+    in_python: bool = False
 
 
 @inline
@@ -153,10 +154,12 @@ def total_of_kernel(
     count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
     target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
 ) -> None:  # fmt: skip
-    """Sum a user's loss. The first setting is the address of its float64 tile kernel."""
+    """Sum a user's loss, given its float64 tile kernel and whether it takes the target first."""
     block = stack_floats(3 * _BLOCK)
     instruction = cast_pointer(stack_floats(2), np.int32)
     instruction[0], instruction[1], instruction[2] = 0, _BLOCK, 2 * _BLOCK
+    if settings[1]:
+        instruction[1], instruction[2] = 2 * _BLOCK, _BLOCK
     result = 0.0
     for k in range(n_outputs):
         for start in range(0, count, _BLOCK):
@@ -255,4 +258,4 @@ def reducer_address(
     label = f"{getattr(loss, '__name__', '')}_{weighted}_{dtype.name}"
     function = specialise(fold, label, LOSS=loss, WEIGHTED=weighted)
     # Reordering lets sums vectorise. The order is then fixed, so results repeat.
-    return address_of(function, signature, cache=True, fastmath={"reassoc"})
+    return address_of(function, signature, fastmath={"reassoc"})

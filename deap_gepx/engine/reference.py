@@ -2,13 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.primitives.builtins import BUILTINS
-from deap_gepx.primitives.python_kernels import on_numbers
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT
+from deap_gepx.primitives.python_calls import on_numbers
+from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
 
 # A function and the slots of its operands. The usual arities are spelled out, for speed: the last
 # item is -1 for one operand, and None if the one before is a list of any number.
@@ -28,7 +28,7 @@ _OPERATORS = {
 
 
 def call_of(function: Callable[..., Any], operands: list[int]) -> Call:
-    if len(operands) > 2:
+    if len(operands) not in (1, 2):
         return function, operands, None
     return function, operands[0], operands[1] if len(operands) == 2 else -1
 
@@ -76,7 +76,7 @@ class Steps(NamedTuple):
             space[f"f{slot}"] = function
             operands = [f"s{k}" for k in (a if b is None else (a, b)) if k >= 0]
             text = _OPERATORS.get(id(function), "")
-            fits = text.count("{") == len(operands)
+            fits = text and text.count("{") == len(operands)
             lines.append(
                 f" s{slot} = "
                 + (text.format(*operands) if fits else f"f{slot}({', '.join(operands)})")
@@ -92,12 +92,16 @@ def _guarded(function: Callable[..., Any], *operands: Any) -> Any:
     return on_numbers(function, operands)
 
 
-def python_steps(program: Batch, *, as_numbers: bool) -> Steps:
-    """Return one program's steps.
+def number_forms(table: SymbolTable) -> dict[int, Callable[..., Any]]:
+    """Return the functions under the kernels' rules: IEEE arithmetic, and NaN for an error."""
+    return {
+        code: record.function if record.builtin else functools.partial(_guarded, record.function)
+        for code, record in table.records.items()
+    }
 
-    With `as_numbers`, functions follow the rules of the kernels: IEEE arithmetic, and NaN for an
-    arithmetic error. Without it they are called just as the user gave them.
-    """
+
+def python_steps(program: Batch, forms: Mapping[int, Callable[..., Any]] | None = None) -> Steps:
+    """Return one program's steps. A function with none of the `forms` is called as it was given."""
     table, span = program.table, slice(program.starts[0], program.starts[1])
     nodes, values = program.nodes[span].tolist(), program.values[span].tolist()
     n_inputs = len(table.inputs)
@@ -110,13 +114,10 @@ def python_steps(program: Batch, *, as_numbers: bool) -> Steps:
         if entry.role == INPUT:
             slots.append(code - table.n_functions)
         elif entry.role == FUNCTION:
-            function, record = entry.value, table.records[code]
-            if as_numbers:
-                builtin = record.builtin is not None
-                function = record.function if builtin else functools.partial(_guarded, function)
+            function = (forms or {}).get(code, entry.value)
             slots.append(n_inputs + n_constants + len(calls))
             calls.append(call_of(function, [slots[k] for k in operands[: entry.arity]]))
         else:
             slots.append(n_inputs + len(constants))
-            constants.append(entry.value if entry.role == FIXED and not as_numbers else value)
+            constants.append(entry.value if entry.role == FIXED else value)
     return Steps(n_inputs, constants, calls, [slots[node] for node in program.outputs[0]])

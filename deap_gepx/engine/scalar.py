@@ -5,14 +5,25 @@ a simulator compiles once. After the header come the kernel address of each step
 starting values as float64, and as int32 the steps, the (input, register) pairs and the outputs.
 """
 
+import os
+import secrets
 from typing import Any
 
+import llvmlite.binding
 import numpy as np
 
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.schedule import FILL, schedule
 from deap_gepx.engine.steps import FUNCTION_CODE, TARGET, Frame, Wiring
-from deap_gepx.primitives.intrinsics import call_address, cast_pointer, pointer_to, stack_floats
+from deap_gepx.primitives.callbacks import N_HELD, call_and_raise, raise_held
+from deap_gepx.primitives.intrinsics import (
+    call_address,
+    cast_pointer,
+    pointer_to,
+    stack_floats,
+    word_at,
+    words_named,
+)
 from deap_gepx.primitives.jit import for_users, helper, kernel
 from deap_gepx.primitives.randomness import below
 from deap_gepx.primitives.table import Kernels
@@ -20,8 +31,37 @@ from deap_gepx.primitives.table import Kernels
 _MAGIC = 0x6765707872756E31
 (
     _MARK, _N_STEPS, _WIDTH, _N_REGISTERS, _N_INPUTS, _N_LOADS, _N_OUTPUTS,
-    _N_RUNS, _SHUFFLED, _N_STATE, _STREAM, _HEADER,
-) = range(12)  # fmt: skip
+    _N_RUNS, _SHUFFLED, _N_STATE, _STREAM, _MAKER, _SERIAL, _N_HELD, _RAISE, _HEADER,
+) = range(16)  # fmt: skip
+
+# Who may have made code that runs here: this process, or its parent before the fork. It is found
+# by name, since a user's simulator may come from numba's cache.
+_PROCESS, _PROCESS_NAME = np.array([secrets.randbits(63), 0, 0, 0]), "deap_gepx_process"
+_SELF, _N_RELEASED, _PARENT, _N_INHERITED = range(4)
+llvmlite.binding.add_symbol(_PROCESS_NAME, _PROCESS.ctypes.data)
+# Code can be copied, so there is no telling when its kernels are no longer needed.
+_pinned: dict[int, Any] = {}
+
+
+def _after_fork() -> None:
+    _PROCESS[:] = secrets.randbits(63), 0, _PROCESS[_SELF], _PROCESS[_N_RELEASED]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def released(code: np.ndarray, kernels: Kernels) -> np.ndarray:
+    """Make code fit to be handed to a user."""
+    _pinned.update((kernel.address, kernel) for kernel in kernels.of_users)
+    code[_MAKER:_HEADER] = (
+        _PROCESS[_SELF],
+        _PROCESS[_N_RELEASED],
+        N_HELD.ctypes.data,
+        id(raise_held),
+    )
+    _PROCESS[_N_RELEASED] += 1
+    return code
 
 
 def assemble(
@@ -45,7 +85,7 @@ def assemble(
     n_runs = len(steps) if n_runs is None else n_runs
     header = [
         _MAGIC, len(steps), steps.shape[1], len(registers), n_inputs, len(loads), len(outputs),
-        n_runs if len(steps) else 0, shuffled, n_state, seed,
+        n_runs if len(steps) else 0, shuffled, n_state, seed, 0, 0, 0, 0,
     ]  # fmt: skip
     small = np.concatenate([steps.ravel(), loads.ravel(), outputs, [0]], dtype=np.int32)
     parts: Any = [
@@ -156,7 +196,7 @@ def run(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any = None) -> No
     Parameters
     ----------
     code : ndarray
-        ``gx.compile(individual).code``. It is valid only in the process that made it.
+        ``gx.compile(individual).code``. Other processes refuse it, unless forked afterwards.
     inputs : ndarray or tuple of float
         One value per input.
     out : ndarray
@@ -180,6 +220,10 @@ def run(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any = None) -> No
     """
     if len(code) < _HEADER or code[_MARK] != _MAGIC:
         raise ValueError("code must be gx.compile(individual).code")
+    process = words_named(_PROCESS_NAME)
+    is_inherited = code[_MAKER] == process[_PARENT] and code[_SERIAL] < process[_N_INHERITED]
+    if code[_MAKER] != process[_SELF] and not is_inherited:
+        raise ValueError("this code is from another process: send the individual, and compile it")
     if len(inputs) != code[_N_INPUTS]:
         raise ValueError("inputs must hold one value for each input of the primitive set")
     if len(out) < code[_N_OUTPUTS]:
@@ -187,6 +231,8 @@ def run(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any = None) -> No
     if state is not None and len(state) != code[_N_STATE]:
         raise ValueError("state must hold one value for each connector of the machine")
     _execute(code, inputs, out, state, None)
+    if word_at(code[_N_HELD]):
+        call_and_raise(code[_RAISE])
 
 
 @kernel

@@ -14,11 +14,10 @@ import numpy as np
 from deap_gepx.engine.steps import ARGS, FUNCTION_CODE, TARGET, Machines, Wiring
 from deap_gepx.engine.threads import in_parallel
 from deap_gepx.engine.tiles import aligned
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, select, stack_cell
 from deap_gepx.primitives.jit import Pointer, helper, inline, kernel_per_dtype
-from deap_gepx.primitives.python_kernels import raise_pending
 from deap_gepx.primitives.randomness import GOLDEN, scramble, substream
-from deap_gepx.primitives.table import Kernels
 
 _CASES = 256  # that advance together
 _STRIDE = _CASES + 16
@@ -139,7 +138,7 @@ def _run_random(
     sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, n_runs: np.ndarray,
     symbols: np.ndarray, addresses: np.ndarray, in_python: bool, wiring: tuple[int, ...],
     start: np.ndarray, columns: np.ndarray, column_of: np.ndarray, results: np.ndarray,
-    seed: int, first_machine: int,
+    seed: int, first_machine: int, stop: np.ndarray,
 ) -> None:  # fmt: skip
     wires, width = Wiring(*wiring), sites.shape[2]
     n_codes, n_constants = np.flatnonzero(addresses)[-1] + 1, wires.header - wires.first_constant
@@ -172,6 +171,8 @@ def _run_random(
         own_seed = substream(seed, first_machine + m)
         stream = stack_cell(own_seed)
         for first in range(0, n_rows, block):
+            if stop[0]:
+                return
             n_cases = min(block, n_rows - first)
             for case in range(0, n_cases, 2):
                 left[case], left[case + 1] = _pick(
@@ -198,7 +199,6 @@ def _run_random(
 
 def run_random_order(
     machines: Machines,
-    kernels: Kernels,
     columns: np.ndarray,
     column_of: np.ndarray,
     n_kept: int,
@@ -207,21 +207,16 @@ def run_random_order(
 ) -> np.ndarray:
     """Return the last `n_kept` connectors of each machine, as (machines, connectors, rows)."""
     frame, sites, lengths, chosen, n_runs = machines
-    for code, user in frame.table.user_functions.items():
-        if not user.elementwise:
-            raise ValueError(
-                f"{frame.table.entries[code].name!r} works on whole columns, but under "
-                'order="random" each row runs steps of its own'
-            )
+    kernels = frame.table.row_kernels(columns.dtype, 'a machine with order="random"')
     results = np.empty((len(chosen), n_kept, columns.shape[1]), columns.dtype)
 
-    def task(first: int, last: int) -> None:
-        _run_random(columns.dtype)(
-            sites, lengths, chosen[first:last], n_runs[first:last], frame.table.symbols, *kernels,
-            frame.wiring, frame.start, columns, column_of, results[first:last], seed, first,
+    def task(first: int, last: int, stop: np.ndarray) -> None:
+        guarded(
+            _run_random(columns.dtype), sites, lengths, chosen[first:last], n_runs[first:last],
+            frame.table.symbols, *kernels[:2], frame.wiring, frame.start, columns, column_of,
+            results[first:last], seed, first, stop,
         )  # fmt: skip
-        raise_pending()
 
     work = 10 * int(n_runs.sum()) * columns.shape[1]
-    in_parallel(task, len(chosen), work, 1 if kernels.whole_columns else n_threads)
+    in_parallel(task, len(chosen), work, n_threads, kernels)
     return results

@@ -7,7 +7,7 @@ out programs, not rows, so no result depends on their number.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from deap_gepx.engine.reducers import N_SETTINGS, Reducer, absolute, reducer_add
 from deap_gepx.engine.schedule import FILL, schedule
 from deap_gepx.engine.sharing import schedule_shared
 from deap_gepx.engine.threads import in_parallel
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, stack_cell
 from deap_gepx.primitives.jit import Pointer, allocating, inline, kernel_per_dtype
-from deap_gepx.primitives.python_kernels import raise_pending
 from deap_gepx.primitives.randomness import GOLDEN, substream
 from deap_gepx.primitives.table import Kernels
 
@@ -44,6 +44,7 @@ class Folding(NamedTuple):
     failure_shows: bool
     stop_at_failure: bool
     width: int
+    in_python: bool
 
 
 def folding(
@@ -54,13 +55,14 @@ def folding(
     stop_at_failure: bool,
 ) -> Folding:
     table, width = [], 1  # total 0 counts the failed cases
-    for fold, loss, _, own_width, first_target in reducers:
+    for fold, loss, _, own_width, first_target, _ in reducers:
         table.append((reducer_address(fold, loss, len(weights) > 0, dtype), width, first_target))
         width += own_width
     settings = np.array([reducer.settings for reducer in reducers], float).reshape(-1, N_SETTINGS)
     shows = bool(reducers) and reducers[0][:2] in ((total, squared), (total, absolute))
     addresses = np.array(table, np.int64).reshape(-1, 3)
-    return Folding(addresses, settings, targets, weights, shows, stop_at_failure, width)
+    in_python = any(reducer.in_python for reducer in reducers)
+    return Folding(addresses, settings, targets, weights, shows, stop_at_failure, width, in_python)
 
 
 _NOTHING = folding((), np.empty((0, 0)), np.empty(0), np.dtype(float), False)._replace(width=0)
@@ -136,24 +138,25 @@ def _fold_tile(
 
 
 @inline
-def tile_shape(n_rows: int, itemsize: int, whole_columns: bool) -> tuple[int, int]:
+def tile_shape(n_rows: int, itemsize: int, in_python: bool) -> tuple[int, int]:
     """Return the rows in a tile, and the distance between registers."""
     line = _TURN_BYTES // itemsize
-    tile = max(1, n_rows if whole_columns else min(n_rows, TILE_BYTES // itemsize))
+    tile = max(1, n_rows if in_python else min(n_rows, TILE_BYTES // itemsize))
     return tile, -(-tile // line) * line
 
 
 @kernel_per_dtype
 def _interpret(
     nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-    chosen: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, whole_columns: bool,
+    chosen: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, in_python: bool,
     columns: np.ndarray, column_of: np.ndarray,
     reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
     failure_shows: bool, stop_at_failure: bool,
     totals: np.ndarray, results: np.ndarray, seed: int, first_row: int, last_row: int,
+    stop: np.ndarray,
 ) -> None:  # fmt: skip
     n_rows, n_outputs = columns.shape[1], outputs.shape[1]
-    tile, stride = tile_shape(n_rows, columns.itemsize, whole_columns)
+    tile, stride = tile_shape(n_rows, columns.itemsize, in_python)
     budget, shared = _REGISTER_BYTES // columns.itemsize, False
     if first_row:
         plan, shared = schedule_shared(
@@ -166,9 +169,11 @@ def _interpret(
     registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
     line = _TURN_BYTES // columns.itemsize
     for start in range(first_row, last_row, tile):
+        if stop[0]:
+            break
         count = min(tile, n_rows - start)
         # Whole turns spare each primitive the slow end of its loop.
-        padded = count if whole_columns else -(-count // line) * line
+        padded = count if in_python else -(-count // line) * line
         load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
         tile_seed = substream(seed, start)
         for program in range(len(chosen)):
@@ -215,38 +220,36 @@ def interpret(
     results = np.empty((n_programs, outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
     run = _interpret(columns.dtype)
 
-    def on_rows(programs: np.ndarray, own: np.ndarray, kept: np.ndarray, *rows: int) -> None:
-        run(
-            nodes, values, starts, outputs, programs, table.symbols, *kernels,
-            columns, column_of, *fold[:6], own, kept, seed, *rows,
+    def on_rows(programs: np.ndarray, own: np.ndarray, kept: np.ndarray, *rest: Any) -> None:
+        guarded(
+            run, nodes, values, starts, outputs, programs, table.symbols, *kernels[:2],
+            columns, column_of, *fold[:6], own, kept, seed, *rest,
         )  # fmt: skip
-        raise_pending()
 
-    def task(first: int, last: int) -> None:
-        on_rows(chosen[first:last], totals[first:last], results[first:last], 0, n_rows)
+    def task(first: int, last: int, stop: np.ndarray) -> None:
+        on_rows(chosen[first:last], totals[first:last], results[first:last], 0, n_rows, stop)
 
-    def sharing_task(first_group: int, last_group: int) -> None:
+    def sharing_task(first_group: int, last_group: int, stop: np.ndarray) -> None:
         tile = TILE_BYTES // columns.itemsize
         for first in range(first_group * size, min(last_group * size, n_programs), size):
             group, own = chosen[first : first + size], totals[first : first + size]
             # Most programs that fail do so on the first tile, and are then left out.
-            on_rows(group, own, results, 0, tile)
+            on_rows(group, own, results, 0, tile, stop)
             alive = np.flatnonzero((own[:, 0] == 0) | (not fold.stop_at_failure))
             if len(alive):
                 rest = own[alive]
-                on_rows(group[alive], rest, results, tile, n_rows)
+                on_rows(group[alive], rest, results, tile, n_rows, stop)
                 own[alive] = rest
 
     work = int(starts[-1] - starts[0]) * n_rows
-    if n_programs == 1 or kernels.whole_columns:
-        task(0, n_programs)
-    elif n_rows < _SHARING_ROWS or n_programs < 50 or keep_outputs or table.draws_numbers:
-        in_parallel(task, n_programs, work, n_threads)
+    can_share = not (keep_outputs or table.draws_numbers or kernels.in_python)
+    if n_rows < _SHARING_ROWS or n_programs < 50 or not can_share:
+        in_parallel(task, n_programs, work, n_threads, kernels)
     else:
         size = min(_SHARING_GROUP, -(-n_programs // n_threads))
         n_groups = -(-n_programs // size // n_threads) * n_threads
         size = -(-n_programs // n_groups)
-        in_parallel(sharing_task, n_groups, work, n_threads)
+        in_parallel(sharing_task, n_groups, work, n_threads, kernels)
     return totals, results
 
 
@@ -269,6 +272,5 @@ def _fold_outputs(
 def fold_outputs(results: np.ndarray, fold: Folding) -> np.ndarray:
     """Return the totals of outputs that were computed some other way."""
     totals = np.zeros((len(results), fold.width))
-    _fold_outputs(results.dtype)(results, *fold[:5], totals)
-    raise_pending()
+    guarded(_fold_outputs(results.dtype), results, *fold[:5], totals)
     return totals

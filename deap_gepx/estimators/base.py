@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -253,7 +254,7 @@ def _errors(
     return (totals / weights.sum()).tolist()
 
 
-_compiled: set[SymbolTable] = set()
+_compiled: weakref.WeakSet[SymbolTable] = weakref.WeakSet()
 
 
 def _compile(table: SymbolTable, options: Any) -> float:

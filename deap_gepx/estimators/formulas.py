@@ -95,8 +95,7 @@ class Workshop:
 
     def _run(self, batch: Batch, columns: np.ndarray) -> np.ndarray:
         self.work += 40 + len(batch.nodes) * columns.shape[1] / 2000
-        kernels = self.table.kernels(FLOAT64)
-        assert kernels is not None
+        kernels = self.table.row_kernels(FLOAT64, "a search that samples rows")
         return interpret(batch, kernels, columns, self._column_of, keep_outputs=True)[1][0]
 
     def outputs(self, formula: Formula) -> np.ndarray:

@@ -13,6 +13,7 @@ from deap_gepx.engine.program import Program
 from deap_gepx.estimators.base import OPTIONS, SymbolicModel
 from deap_gepx.estimators.front import exact_sympy
 from deap_gepx.evaluation.objectives import LossObjective, Objective
+from deap_gepx.evaluation.signatures import takes_target_first
 from deap_gepx.export.latex import latex_of
 from deap_gepx.primitives.pset import PrimitiveSet
 
@@ -23,12 +24,13 @@ def _objective_of(loss: Any) -> Callable[..., Objective]:
     if loss == "absolute_error":
         symbols = ["abs", "sub", "output", "target"]
     elif callable(loss):
-        symbols = ["loss", "output", "target"]
+        loss = loss.function.value if hasattr(loss, "reducer") else loss
+        symbols = ["loss", *["output", "target"][:: -1 if takes_target_first(loss) else 1]]
     else:
         raise ValueError(f"loss={loss!r} must be 'squared_error', 'absolute_error' or a function")
     pset = PrimitiveSet(["output", "target"], ["abs", "sub"])
     if callable(loss):
-        pset.addPrimitive(loss.function.value if hasattr(loss, "reducer") else loss, 2, "loss")
+        pset.addPrimitive(loss, 2, "loss")
     return functools.partial(LossObjective, loss=Program.from_prefix(symbols, pset))
 
 

@@ -109,10 +109,9 @@ class Terms:
         self.length, self.column_of, self.n_threads = length, column_of, n_threads
         self.table = prefix_layout(table, length, 1, "linear", "pass").table
         self._layout = prefix_layout(self.table, length, 1, None, "pass")
-        kernels = self.table.kernels(FLOAT64)
-        if kernels is None or self.table.is_stochastic:
+        self._kernels = self.table.row_kernels(FLOAT64, "a search that samples rows")
+        if self.table.is_stochastic:
             raise ValueError("terms can be fitted only with functions of numbers that draw none")
-        self._kernels = kernels
         self._is_constant = self.table.symbols["role"] == CONSTANT
         # In evaluations of one term on 128 rows.
         self.work = 0.0

@@ -2,10 +2,14 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.user_functions import NeedsAllRows
 
 _BLOCK_ROWS = 4096
 
@@ -89,6 +93,9 @@ def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.
 
 class Data:
     """Inputs in the working precision; targets, class codes and weights in float64."""
+
+    # For a subset: the columns of the whole table, and each selection that was made from them.
+    _source: tuple[np.ndarray | None, tuple[Any, ...]] | None = None
 
     def __init__(
         self,
@@ -196,13 +203,27 @@ class Data:
             np.array(a[:, rows], order="C") for a in (self.columns, self.targets)
         )
         part.weights = np.array(self.weights[rows]) if len(self.weights) else self.weights
+        whole, selections = self._source or (self.columns, ())
+        part._source = whole, (*selections, copy.copy(rows))
         if part.n_rows == 0:
             raise ValueError("the subset has no rows")
         return part
 
+    def whole(self, table: SymbolTable, column_of: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Return the inputs on all rows of the user's table, and the place of these rows there."""
+        whole, selections = self._source or (self.columns, ())
+        if whole is None:
+            for user in table.user_functions.values():
+                if user.needs_all_rows:
+                    raise NeedsAllRows(user.name, "a subset that was sent to another process")
+            whole, selections = self.columns, ()
+        place = functools.reduce(operator.getitem, selections, np.arange(whole.shape[1]))
+        return whole[column_of], place
+
     def __getstate__(self) -> dict[str, Any]:
         derived = ("total_weight", "variance", "y")
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        state = {name: value for name, value in vars(self).items() if name not in derived}
+        return {**state, "_source": self._source and (None, ())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _column_maps={})

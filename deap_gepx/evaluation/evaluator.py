@@ -11,9 +11,10 @@ import numpy as np
 from deap_gepx.engine.steps import checked_runs
 from deap_gepx.engine.threads import thread_count
 from deap_gepx.evaluation.data import Data
-from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, as_rubric
+from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
+from deap_gepx.evaluation.signatures import scikit_learn_metric
 from deap_gepx.genomes.front_ends import blocks
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import whole_number
@@ -49,7 +50,7 @@ class Evaluator:
     dtype : {float64, float32}
         The precision that programs run in. Scores are always float64.
     n_jobs : int, optional
-        Threads for large batches; by default all cores. No score depends on it.
+        Threads for large batches; by default all cores, or OMP_NUM_THREADS. No score depends on it.
     threshold : float
         An output above this stands for the second of two classes.
     classes : sequence, optional
@@ -95,6 +96,13 @@ class Evaluator:
         for rubric in rubrics:
             if y is None and rubric.reads & {"targets", "classes", "y"}:
                 raise ValueError(f"the rubric {rubric.name} needs y")
+            is_unweighted = isinstance(rubric, UserRubric) and "weights" not in rubric.reads
+            if (
+                sample_weight is not None
+                and is_unweighted
+                and scikit_learn_metric(rubric.function.value)
+            ):
+                raise ValueError(f"the metric {rubric.name} cannot take sample_weight")
         dtype = np.dtype(dtype)
         if dtype not in (np.float32, np.float64):
             raise ValueError(f"dtype={dtype} must be float64 or float32")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +11,18 @@ import numpy as np
 from deap_gepx.engine import reducers
 from deap_gepx.engine.reducers import Reducer
 from deap_gepx.evaluation.data import Data
+from deap_gepx.evaluation.signatures import (
+    READS,
+    Argument,
+    arguments_of,
+    is_maximised,
+    takes_target_first,
+)
 from deap_gepx.primitives.portable import Portable, portable
-from deap_gepx.primitives.python_kernels import on_numbers
+from deap_gepx.primitives.python_calls import as_real
+from deap_gepx.primitives.readings import Reading
 from deap_gepx.primitives.table import is_number
-from deap_gepx.primitives.user_functions import user_function
+from deap_gepx.primitives.user_functions import TwoReadings, UserFunction, user_function
 
 WORST = 1e150
 """The score of an individual that fails. It is finite, so that sorting and statistics survive."""
@@ -159,87 +166,83 @@ class UserLoss(Aggregate):
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)
 
+    @functools.cached_property
+    def _known(self) -> tuple[UserFunction, bool]:
+        return user_function(self.function.value, 2), takes_target_first(self.function.value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_known"}
+
     def _reducer(self) -> Reducer:
-        user = user_function(self.function.value, 2)
-        user.mode()
-        if not user.elementwise:
+        user, target_first = self._known
+        if user.refresh() is Reading.EITHER:
+            raise TwoReadings(self.name)
+        if user.needs_all_rows:
             raise ValueError(f"the per-case loss {self.name} depends on other cases")
-        return Reducer(reducers.total_of_kernel, None, (user.kernel(np.dtype(float)), 0.0, 0.0))
-
-
-# What a user's rubric can ask for by naming a parameter, and what that reads.
-_PARAMETERS = {
-    "outputs": "outputs",
-    "mean": "outputs",
-    "variance": "outputs",
-    "state": "state",
-    "targets": "y",
-    "weights": "weights",
-    "individual": "individual",
-}
+        settings = (user.kernel(np.dtype(float)).address, float(target_first), 0.0)
+        return Reducer(reducers.total_of_kernel, None, settings, in_python=not user.is_compiled)
 
 
 @dataclasses.dataclass(frozen=True)
 class UserRubric(Rubric):
     function: Any = None
-    parameters: tuple[str, ...] = ()
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         return self.function.value(*args, **named)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     @functools.cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        return arguments_of(self.function.value)
+
+    @functools.cached_property
+    def asks_for(self) -> frozenset[str]:
+        return frozenset(argument.meaning for argument in self.arguments)
+
+    @property
     def reads(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset(_PARAMETERS[name] for name in self.parameters)
+        return frozenset(READS[name] for name in self.asks_for)
 
     @property
     def is_strict(self) -> bool:  # type: ignore[override]
-        return bool(self.reads & {"outputs", "state"})
+        return bool(self.asks_for & {"outputs", "mean", "variance", "state"})
 
     def score(self, known: dict[str, Any]) -> float:
-        result = on_numbers(
-            self.function.value, [known[name] for name in self.parameters], ArithmeticError
-        )
+        weights = known.get("sample_weight")
+        if weights is not None and not weights.all():  # metrics refuse NaN even at no weight
+            known = {k: v if k == "individual" else v[weights > 0] for k, v in known.items()}
+        by_position = [known[meaning] for meaning, keyword in self.arguments if not keyword]
+        by_name = {keyword: known[meaning] for meaning, keyword in self.arguments if keyword}
+        try:
+            result = as_real(self.function.value(*by_position, **by_name))
+        except ArithmeticError:
+            return math.nan
         if np.size(result) != 1 or np.asarray(result).dtype.kind not in "fiub":
             raise TypeError(f"the rubric {self.name} must return one number, not {result!r}")
         return float(np.asarray(result).item())
 
 
-def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    declared = inspect.signature(function).parameters.values()
-    names = [p.name for p in declared if p.default is p.empty or p.name in _PARAMETERS]
-    usual = ("outputs", "targets", "individual")
-    # Metrics such as scikit-learn's take the truth first, and say so by these names.
-    aliases = {
-        "y_true": "targets",
-        "y_pred": "outputs",
-        "y_score": "outputs",
-        "y": "targets",
-        "ind": "individual",
-    }
-    found = [name if name in _PARAMETERS else aliases.get(name) for name in names]
-    free = (name for name in usual if name not in found)
-    resolved = tuple(name or next(free, "") for name in found)
-    if not resolved or "" in resolved:
-        raise ValueError(f"a rubric's parameters must be among {list(_PARAMETERS)}, not {names}")
-    return resolved
-
-
-def rubric(function: Any = None, /, *, maximize: bool = False, per_case: bool = False) -> Any:
+def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: bool = False) -> Any:
     """Make a rubric of a function that returns one score.
 
     The function gets what its parameters name:
 
     - ``outputs``: an array with one row per case, and one column per output if there are several;
-    - ``targets`` and ``weights``: the Evaluator's `y` and `sample_weight`;
+    - ``targets``: the Evaluator's `y`;
+    - ``weights`` or ``sample_weight``: the Evaluator's `sample_weight`;
     - ``state``: a machine's final connectors, one row per case;
     - ``mean`` and ``variance``: of the outputs over the Evaluator's `repeats`;
     - ``individual``.
 
-    Parameters with other names get the outputs, the targets and the individual, in that order.
+    Names such as ``y_true``, ``actual`` and ``prediction`` count too. Those that say nothing get
+    the outputs, the targets and the individual, in that order.
 
     Parameters
     ----------
-    maximize : bool
+    maximize : bool, optional
+        False by default, except for scikit-learn's metrics whose names end in ``_score``.
     per_case : bool
         The function is the loss of one case, ``f(output, target)``. It is compiled as primitives
         are, and the score is its weighted mean.
@@ -261,9 +264,9 @@ def rubric(function: Any = None, /, *, maximize: bool = False, per_case: bool = 
     def make(function: Callable[..., Any]) -> Rubric:
         name: str = getattr(function, "__name__", "rubric")
         wrapped: Portable = portable(function)
-        if per_case:
-            return UserLoss(name, maximize, wrapped)
-        return UserRubric(name, maximize, wrapped, _parameters(function))
+        direction = is_maximised(function) if maximize is None else bool(maximize)
+        (takes_target_first if per_case else arguments_of)(function)  # refuses unclear names now
+        return (UserLoss if per_case else UserRubric)(name, direction, wrapped)
 
     return make if function is None else make(function)
 

@@ -6,23 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deap_gepx.engine.arrays import outputs_in_python
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.linear import link_linear
 from deap_gepx.engine.marquardt import Problem
 from deap_gepx.engine.memory import Memory
 from deap_gepx.engine.reducers import Reducer, moments
-from deap_gepx.engine.reference import python_steps
 from deap_gepx.engine.stepper import run_random_order
 from deap_gepx.engine.steps import lower_machines
 from deap_gepx.engine.tiles import Folding, fold_outputs, folding, interpret
 from deap_gepx.evaluation.data import Data
 from deap_gepx.evaluation.least_squares import linear_weights
-from deap_gepx.genomes.machine import numeric_kernels
 from deap_gepx.genomes.machine_layout import MachineLayout
 from deap_gepx.genomes.population import Population, Rows
-from deap_gepx.primitives.python_kernels import on_lanes
 from deap_gepx.primitives.randomness import seed_from
-from deap_gepx.primitives.table import is_number
 
 Block = Rows | Batch
 _NO_OUTPUTS = np.empty((0, 0, 0))
@@ -39,20 +36,6 @@ def output_count(block: Block) -> int:
     if isinstance(block, Batch):
         return block.outputs.shape[1]
     return block._layout.n_outputs
-
-
-def _in_python(batch: Batch, columns: np.ndarray) -> np.ndarray:
-    n_outputs, n_rows = batch.outputs.shape[1], columns.shape[1]
-    results = np.empty((batch.n_programs, n_outputs, n_rows), columns.dtype)
-    for index, result in enumerate(results):
-        steps = python_steps(batch.part(index, index + 1), as_numbers=False)
-        with np.errstate(all="ignore"):
-            rows = on_lanes(lambda _, *inputs: steps.run(*inputs), [np.zeros(n_rows), *columns])  # noqa: B023
-        for row, values in enumerate(rows):
-            if not all(map(is_number, values if isinstance(values, tuple) else [values])):
-                raise TypeError(f"an Evaluator needs outputs that are numbers, not {values!r}")
-            result[:, row] = values
-    return results
 
 
 @functools.cache
@@ -93,10 +76,11 @@ class Runner:
         if self._gpu is not None:
             self._gpu.check(batch)
         kernels = table.kernels(self.dtype) if batch.values.dtype != object else None
-        if kernels is None:
-            outputs = _in_python(batch, columns[column_of])
-            return Result(fold_outputs(outputs, fold), outputs, None, batch)
         seed = seed_from(None) if table.draws_numbers else 0
+        if kernels is None:
+            whole = functools.partial(self.data.whole, table, column_of)
+            outputs = outputs_in_python(batch, columns[column_of], seed, whole)
+            return Result(fold_outputs(outputs, fold), outputs, None, batch)
         run = functools.partial(
             interpret, batch, kernels, columns, column_of, fold,
             keep_outputs=keep_outputs, seed=seed, n_threads=self.n_threads,
@@ -105,7 +89,9 @@ class Runner:
             run = functools.partial(
                 self._gpu.interpret, batch, column_of, fold, keep_outputs=keep_outputs, seed=seed
             )
-        if self.memories is None or keep_outputs or kernels.whole_columns or table.draws_numbers:
+        # What runs in Python can read state that changes unseen.
+        is_fixed = not (kernels.in_python or fold.in_python or table.draws_numbers)
+        if self.memories is None or keep_outputs or not is_fixed:
             return Result(*run(), None, batch)
         # Totals hold only as long as the symbols, the kernels and the reducers stay the same.
         key = (table, kernels.addresses.tobytes(), fold.settings.tobytes(), fold.stop_at_failure)
@@ -196,11 +182,8 @@ class Runner:
                 return Result(*run(fold, n_kept, seed, keep_outputs=keep_outputs))
             state = run(self.folding((), False), n_kept, seed, keep_outputs=True)[1]
         elif layout.order == "random":
-            kernels = numeric_kernels(layout.table, self.dtype)
             columns, column_of = self.data.columns, self.data.column_of(layout.table.inputs)
-            state = run_random_order(
-                machines, kernels, columns, column_of, n_kept, seed, self.n_threads
-            )
+            state = run_random_order(machines, columns, column_of, n_kept, seed, self.n_threads)
         else:
             batch = lower_machines(machines, n_kept, not layout.in_order, seed)
             if not keep_state:

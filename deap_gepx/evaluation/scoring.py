@@ -199,14 +199,13 @@ class Scorer:
         self, rubric: UserRubric, runs: list[Result], index: int,
         individual_at: Callable[[int], Any], position: int,
     ) -> float:  # fmt: skip
-        asked, data = rubric.parameters, self.data
+        asked, data = rubric.asks_for, self.data
         known: dict[str, Any] = {}
         if "targets" in asked:
             known["targets"] = data.y
-        if "weights" in asked:
-            known["weights"] = (
-                _by_case(data.weights[None]) if len(data.weights) else np.ones(data.n_rows)
-            )
+        if asked & {"weights", "sample_weight"}:
+            weights = _by_case(data.weights[None]) if len(data.weights) else np.ones(data.n_rows)
+            known.update(dict.fromkeys(asked & {"weights", "sample_weight"}, weights))
         if "individual" in asked:
             known["individual"] = individual_at(position)
         if "mean" in asked or "variance" in asked:
@@ -218,7 +217,7 @@ class Scorer:
         for run in runs:
             if "outputs" in asked:
                 known["outputs"] = _by_case(run.outputs[index])
-            if run.state is not None:
+            if "state" in asked and run.state is not None:
                 known["state"] = _by_case(run.state[index]).reshape(data.n_rows, -1)
             total += rubric.score(known)
         return total / len(runs)

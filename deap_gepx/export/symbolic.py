@@ -6,7 +6,7 @@ from typing import Any
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
 from deap_gepx.primitives.builtins import sp
-from deap_gepx.primitives.python_kernels import on_numbers
+from deap_gepx.primitives.python_calls import on_numbers
 from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, is_number
 

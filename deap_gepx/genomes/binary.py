@@ -23,7 +23,7 @@ from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng, below, undisturbed
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
 
 _DROPPED = -1
 
@@ -171,7 +171,7 @@ class BinaryLayout(ChromosomeLayout):
         return sites
 
 
-@functools.lru_cache(maxsize=256, typed=True)
+@per_table
 def binary_layout(
     table: SymbolTable, length: int, genes: int, linker: Linker, repair: str, spare: str, extra: int
 ) -> BinaryLayout:

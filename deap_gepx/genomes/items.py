@@ -1,10 +1,9 @@
 """A chromosome's symbols as Python sees them: names and numbers that know their table."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
-from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number
+from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number, per_table
 
 
 class Symbol(str):
@@ -23,7 +22,7 @@ class Constant(float):
     code = 0
 
 
-@functools.cache
+@per_table
 def _items_of(table: SymbolTable) -> list[Any]:
     items: list[Any] = []
     for code, entry in enumerate(table.entries):

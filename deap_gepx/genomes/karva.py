@@ -20,7 +20,7 @@ from deap_gepx.primitives.intrinsics import select, stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng, below
-from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.table import SymbolTable, per_table
 
 
 @inline
@@ -77,7 +77,7 @@ class KarvaLayout(ChromosomeLayout):
         return (self.length - 1) // _largest_arity(self.table)
 
 
-@functools.lru_cache(maxsize=256, typed=True)
+@per_table
 def karva_layout(table: SymbolTable, head: int, genes: int, linker: Linker) -> KarvaLayout:
     length = whole_number("head", head, 1) * _largest_arity(table) + 1
     return KarvaLayout(*linked_table(table, linker, genes), genes, length, "pass").interned()

@@ -11,7 +11,6 @@ A `Layout` is all that individuals of one run have in common. It is frozen and s
 import dataclasses
 import functools
 import random
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
@@ -62,10 +61,6 @@ def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
     if values.ndim != 1 or values.dtype.kind not in "fiub" or not np.isfinite(values).all():
         raise ValueError(f"ephemeral constants must be finite numbers, not {drawn[:5]}")
     return values
-
-
-# Weak, since a run with substructures makes a new layout every few generations.
-_layouts: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
 
 def _restore(cls: type["Layout"], fields: dict[str, Any]) -> "Layout":
@@ -179,7 +174,7 @@ class Layout:
             raise ValueError(f"the linker {self.linker!r} is not in the symbol table")
 
     def interned(self) -> Self:
-        return _layouts.setdefault((type(self), *self.fields().values()), self)
+        return self.table.layouts.setdefault((type(self), *self.fields().values()), self)
 
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

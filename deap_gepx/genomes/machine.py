@@ -27,20 +27,13 @@ from deap_gepx.engine.text import number_text, quoted
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE, whole_number
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.python_kernels import raise_pending
 from deap_gepx.primitives.randomness import Rng, seed_from
-from deap_gepx.primitives.table import FIXED, Kernels, SymbolTable
+from deap_gepx.primitives.table import FIXED, Kernels
 
 _ONLY = np.zeros(1, np.int64)
 _MAX_TRACED = 100_000_000
-
-
-def numeric_kernels(table: SymbolTable, dtype: np.dtype = FLOAT64) -> Kernels:
-    kernels = table.kernels(dtype)
-    if kernels is None:
-        raise ValueError("a register machine needs functions that take and return numbers")
-    return kernels
 
 
 class RegisterMachine(Genome):
@@ -234,9 +227,8 @@ class RegisterMachine(Genome):
         if traced and compiled.n_runs * len(start) > _MAX_TRACED:
             raise ValueError(f"a trace of {compiled.n_runs} steps is over {_MAX_TRACED} values")
         compiled._rng = rng
-        states = run_states(compiled.code, values, start, traced)
-        raise_pending()
-        return states
+        code = compiled._assemble(layout.table.row_kernels(FLOAT64, "a run of one case"))
+        return guarded(run_states, code, values, start, traced)
 
     def run(
         self, inputs: Any, *, steps: int | None = None, state: Any = None, rng: Rng = None
@@ -312,8 +304,11 @@ class CompiledMachine(Compiled):
     def _is_stochastic(self) -> bool:
         return self._layout.is_stochastic
 
-    def _kernels(self) -> Kernels:
-        return numeric_kernels(self.table)
+    def _kernels(self) -> Kernels | None:
+        kernels = self.table.kernels(FLOAT64)
+        if kernels is None and (self._layout.order == "random" or not self.table.is_numeric):
+            return self.table.row_kernels(FLOAT64, f'a machine with order="{self._layout.order}"')
+        return kernels
 
     def _assemble(self, kernels: Kernels) -> np.ndarray:
         layout, matrix = self._layout, self._machine._matrix
@@ -324,14 +319,18 @@ class CompiledMachine(Compiled):
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
         layout = self._layout
         if layout.order == "random":
-            return run_random_order(
-                self._machines, kernels, columns, used, layout.outputs, self._seed()
-            )[0]
-        program = Program(
-            lower_machines(self._machines, layout.outputs, not layout.in_order, self._seed())
-        )
+            return run_random_order(self._machines, columns, used, layout.outputs, self._seed())[0]
+        return self._drawn()._on_columns(kernels, columns, used)
+
+    def _drawn(self) -> Program:
+        layout = self._layout
+        batch = lower_machines(self._machines, layout.outputs, not layout.in_order, self._seed())
+        program = Program(batch)
         program._rng = self._rng
-        return program._on_columns(kernels, columns, used)
+        return program
+
+    def _without_kernels(self, args: tuple[Any, ...]) -> Any:
+        return self._drawn()(*args)
 
     def _on_objects(self, args: tuple[Any, ...]) -> Any:
         raise TypeError(f"a register machine takes numbers or arrays of them, not {args!r}")

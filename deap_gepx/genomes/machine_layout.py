@@ -25,7 +25,7 @@ from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, one_of, unp
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
 from deap_gepx.primitives.randomness import below, uniform
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
 
 ORDERS = ("random", "shared", "sequential")
 
@@ -151,7 +151,7 @@ class MachineLayout(Layout):
         values[wanted] = self.any_constants(int(wanted.sum()))
 
 
-@functools.lru_cache(maxsize=256, typed=True)
+@per_table
 def machine_layout(
     table: SymbolTable,
     n_constants: int,

@@ -6,7 +6,6 @@ silent. A gene that never gets there is incomplete, and is repaired as it is exp
 """
 
 import dataclasses
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng
-from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.table import SymbolTable, per_table
 
 
 @inline
@@ -53,7 +52,7 @@ class PrefixLayout(ChromosomeLayout):
     draw = _draw
 
 
-@functools.lru_cache(maxsize=256, typed=True)
+@per_table
 def prefix_layout(
     table: SymbolTable, length: int, genes: int, linker: Linker, repair: str
 ) -> PrefixLayout:

@@ -14,7 +14,7 @@ from deap_gepx.engine.prefix import prefix_batch
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.reference import Steps, call_of
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, is_number
+from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, is_number, per_table
 
 
 def is_tree(individual: Any) -> bool:
@@ -29,7 +29,7 @@ def _unknown(name: Any) -> ValueError:
     return ValueError(f"the tree uses {name!r}, which is not in the primitive set")
 
 
-@functools.cache
+@per_table
 def _codes_by_name(table: SymbolTable) -> tuple[dict[str, int], ...]:
     """Return the codes of the functions, of the named terminals and of the ephemerals."""
     groups: tuple[dict[str, int], ...] = ({}, {}, {})

@@ -250,6 +250,7 @@ class Captured:
     def instructions(self) -> list[dis.Instruction]:
         return [step for function in self.functions for step in _instructions(function.__code__)]
 
+    @functools.cached_property
     def catches_exceptions(self) -> bool:
         return any(step.opname == "PUSH_EXC_INFO" for step in self.instructions())
 

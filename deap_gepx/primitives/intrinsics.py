@@ -67,6 +67,27 @@ def cast_pointer(_: Any, pointer: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def word_at(_: Any, address: Any) -> Any:
+    """Return the int64 at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def words_named(_: Any, name: Any) -> Any:
+    """Return a pointer to the int64 that `llvmlite.binding.add_symbol` has given this name."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        known = builder.module.globals.get(name.literal_value)
+        return known or ir.GlobalVariable(builder.module, ir.IntType(64), name.literal_value)
+
+    return types.CPointer(types.int64)(name), emit
+
+
+@intrinsic
 def stack_cell(_: Any, value: Any) -> Any:
     """Return a pointer to a copy of `value` that lives until the calling function returns."""
 

@@ -1,21 +1,15 @@
-"""The package's numba policy: what is cached on disk, under which name and with which flags.
-
-Numba's disk cache has two traps. Processes that fill one function's index at the same time can
-swap its entries, so every cached function here has a name of its own and is only ever called with
-one signature. It also misses edits to a callee in another file, so that name includes a digest of
-every source file that the function's module imports.
-"""
+"""The package's numba policy: what is cached on disk, under which name and with which flags."""
 
 import functools
-import hashlib
-import re
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.ccallback import CFunc
 from numba.extending import overload, register_jitable
+
+from deap_gepx.primitives.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,36 +17,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer = Any
 Record = Any
 
-PACKAGE_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from deap_gepx\.([\w.]+) import (\w+)", re.MULTILINE)
 # Without reference counting, passing and slicing arrays costs nothing.
 _HELPER = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {**_HELPER, "forceinline": True}
-
-
-@functools.cache
-def _source_digest(path: Path) -> str:
-    source = path.read_bytes()
-    digest = hashlib.sha256(source + str(numba.config.BOUNDSCHECK).encode())
-    for module, name in _IMPORT.findall(source):
-        imported = PACKAGE_ROOT.joinpath(*module.decode().split("."))
-        if imported.is_dir():
-            imported /= name.decode()
-        digest.update(_source_digest(imported.with_suffix(".py")).encode())
-    return digest.hexdigest()
 
 
 def specialise(template: Callable[..., Any], label: str = "", **bindings: Any) -> Any:
     """Copy `template` under a name of its own, with some of its globals replaced."""
     namespace = {**template.__globals__, **bindings} if bindings else template.__globals__
     copy = types.FunctionType(template.__code__, namespace, template.__name__)
-    sources: list[Any] = [
-        template,
-        *(v for v in bindings.values() if isinstance(v, types.FunctionType)),
-    ]
-    digests = "".join(_source_digest(Path(f.__code__.co_filename)) for f in sources)
-    stamp = hashlib.sha256(digests.encode()).hexdigest()[:10]
-    copy.__qualname__ = f"{template.__name__}_{label}_{stamp}"
+    copy.__qualname__ = f"{template.__name__}_{label}"
     copy.__doc__ = template.__doc__
     return copy
 
@@ -61,10 +35,9 @@ def kernel(function: Function, label: str = "", **bindings: Any) -> Function:
     """Make an entry point from Python: compiled on first use, cached, and free of the GIL."""
     copy = specialise(function, label, **bindings)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=True, **options)(copy)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(copy)
+    dispatcher = numba.njit(**options)(copy)
+    dispatcher._cache = KernelCache(copy)
+    return dispatcher
 
 
 def kernel_per_dtype(function: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
@@ -72,17 +45,26 @@ def kernel_per_dtype(function: Callable[..., Any]) -> Callable[[Any], Callable[.
     return functools.cache(lambda dtype: kernel(function, dtype.name))
 
 
-_callbacks: list[Any] = []
+def callback(
+    function: Callable[..., Any], signature: Any, *, cache: bool = False, **options: Any
+) -> Any:
+    """Compile `function` as a C function. Its `address` is valid as long as the result lives."""
+    compiled = CFunc(
+        function, (signature.args, signature.return_type), {}, {"error_model": "numpy", **options}
+    )
+    if cache:
+        compiled._cache = KernelCache(function)
+    compiled.compile()
+    return compiled
 
 
-def address_of(function: Callable[..., Any], signature: Any, *, cache: bool, **options: Any) -> int:
-    """Compile `function` as a C callback that lives as long as the process."""
-    try:
-        callback = numba.cfunc(signature, cache=cache, error_model="numpy", **options)(function)
-    except RuntimeError:  # no folder is writable
-        callback = numba.cfunc(signature, error_model="numpy", **options)(function)
-    _callbacks.append(callback)
-    return callback.address
+_permanent: list[Any] = []
+
+
+def address_of(function: Callable[..., Any], signature: Any, **options: Any) -> int:
+    """Return the address of a cached `callback` that lives as long as the process."""
+    _permanent.append(compiled := callback(function, signature, cache=True, **options))
+    return compiled.address
 
 
 def inline(function: Function) -> Function:

@@ -1,10 +1,12 @@
 """The record of what a function means, and the decorator that fills it in."""
 
 import functools
+import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from deap_gepx.primitives.captured import is_installed
 from deap_gepx.primitives.jit import Function
 
 
@@ -17,6 +19,7 @@ class Primitive:
     derivative: Callable[..., Any] | None = None
     neutral: float | None = None
     pure: bool = True
+    columns: bool | None = None
     # The rest is for built-ins only.
     builtin: str | None = None
     # The function as NumPy source, with {0}, {1}... for its operands.
@@ -27,6 +30,15 @@ class Primitive:
     of_draw: Callable[..., Any] | None = None
 
 
+def _can_carry(function: Any) -> bool:
+    """Tell whether a record can go on a function itself, and change no other use of it."""
+    if not hasattr(function, "__code__") or isinstance(function, types.MethodType):
+        return False
+    is_exported = getattr(function, "__globals__", {}).get(function.__name__) is function
+    is_declared = declared(function) is getattr(function, "primitive", None)
+    return not is_declared and not (is_exported and is_installed(function))
+
+
 def primitive(
     function: Any = None,
     /,
@@ -35,8 +47,9 @@ def primitive(
     derivative: Callable[..., Any] | None = None,
     neutral: float | None = None,
     pure: bool = True,
+    columns: bool | None = None,
 ) -> Any:
-    """Attach optional extras to a scalar function. A function needs none to be a primitive.
+    """Attach optional extras to a function. A function needs none to be a primitive.
 
     Parameters
     ----------
@@ -49,6 +62,9 @@ def primitive(
         What ``repair="pad"`` supplies for a missing operand.
     pure : bool
         False for a function with side effects, which then runs in Python and is never skipped.
+    columns : bool, optional
+        True if the function takes whole arrays, in their own shape and with constants as numbers.
+        False if it takes one row. It is needed only where the function could mean either.
 
     Examples
     --------
@@ -60,15 +76,20 @@ def primitive(
     x**4
     """
 
+    if columns not in (None, True, False):
+        raise TypeError(f"columns={columns!r} must be True, False or None")
+
     def attach(target: Function) -> Function:
         carrier: Any = target
-        if not hasattr(target, "__code__"):  # C functions take no attributes
+        if not _can_carry(target):
 
             @functools.wraps(target)
             def carrier(*args: Any) -> Any:
                 return target(*args)
 
-        carrier.primitive = Primitive(carrier, sympy, derivative, neutral, pure)
+            carrier.calls_users_code = True
+
+        carrier.primitive = Primitive(carrier, sympy, derivative, neutral, pure, columns)
         return carrier
 
     return attach if function is None else attach(function)

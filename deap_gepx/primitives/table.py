@@ -7,20 +7,30 @@ import math
 import numbers
 import random
 import types
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from deap_gepx.primitives.builtins import resolve
+from deap_gepx.primitives.callbacks import Kernel
 from deap_gepx.primitives.captured import Captured, code_objects
 from deap_gepx.primitives.portable import Portable
+from deap_gepx.primitives.readings import Reading
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.tile_kernels import builtin_kernel
-from deap_gepx.primitives.user_functions import Mode, UserFunction, user_function
+from deap_gepx.primitives.user_functions import (
+    NeedsAllRows,
+    TwoReadings,
+    UserFunction,
+    user_function,
+)
 
 # What a symbol is. A constant's value is stored in the genome; a fixed one's is in the table.
 FUNCTION, INPUT, FIXED, CONSTANT = range(4)
+
+_MAX_DERIVED = 256
 
 # A table as kernels see it. `value` is a function's neutral element or a fixed constant.
 SYMBOL = np.dtype(
@@ -114,8 +124,10 @@ class Kernels(NamedTuple):
     """The tile kernel of each symbol."""
 
     addresses: np.ndarray
-    # Some function runs in Python, so rows must be neither split into tiles nor padded.
-    whole_columns: bool
+    # Some function runs in Python, so rows are neither split into tiles nor padded.
+    in_python: bool
+    # These keep their addresses valid.
+    of_users: list[Kernel]
 
 
 class SymbolTable:
@@ -143,7 +155,11 @@ class SymbolTable:
         self.holds_numbers = not typed and all(
             is_number(entry.value) for entry in entries if entry.role == FIXED
         )
-        self._kernels: dict[np.dtype, tuple[list[int], Kernels]] = {}
+        self._kernels: dict[np.dtype, Kernels] = {}
+        # Weak, since a run with substructures makes a new layout every few generations.
+        self.layouts: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+        # What `per_table` remembers.
+        self.derived: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return symbol_table, (self.entries, self.n_functions, self.n_terminals, self.typed)
@@ -160,7 +176,7 @@ class SymbolTable:
     @functools.cached_property
     def user_functions(self) -> dict[int, UserFunction]:
         return {
-            code: user_function(record.function, self.arities[code], record.pure)
+            code: user_function(record.function, self.arities[code])
             for code, record in self.records.items()
             if record.builtin is None
         }
@@ -171,6 +187,8 @@ class SymbolTable:
 
     @property
     def is_stochastic(self) -> bool:
+        if self.holds_numbers:
+            self.readings()  # probes find what the code does not show
         return self.draws_numbers or not all(user.pure for user in self.user_functions.values())
 
     @functools.cached_property
@@ -193,25 +211,55 @@ class SymbolTable:
         drawn = enumerate(self.entries[: self.literal])
         return {code: entry.value for code, entry in drawn if entry.role == CONSTANT}
 
+    def readings(self) -> list[Reading]:
+        """Bring what is known of users' functions up to date, and return how each is read."""
+        return [user.refresh() for user in self.user_functions.values()]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether all values are numbers or arrays of them."""
+        return self.holds_numbers and Reading.OBJECTS not in self.readings()
+
     def kernels(self, dtype: np.dtype) -> Kernels | None:
-        """Return every function's kernel, or None if the set is not one of numbers."""
+        """Return every function's kernel, or None if some take whole arrays or other objects."""
         if not self.holds_numbers:
             return None
+        for user in self.user_functions.values():
+            if user.refresh() is not Reading.ROWS:
+                for each in self.user_functions.values() if self.is_numeric else ():
+                    if each.reading is Reading.EITHER:
+                        raise TwoReadings(each.name)
+                return None
+        return self._assembled(dtype)
+
+    def row_kernels(self, dtype: np.dtype, caller: str) -> Kernels:
+        """Return kernels that take any rows in any order, or refuse on behalf of `caller`."""
+        if (kernels := self.kernels(dtype)) is not None:
+            return kernels
+        if not self.holds_numbers:
+            raise ValueError(f"{caller} needs an untyped primitive set whose terminals are numbers")
+        for user in self.user_functions.values():
+            if user.reading is Reading.OBJECTS:
+                raise ValueError(
+                    f"{caller} needs functions of numbers, and {user.name!r} is not one"
+                )
+            if user.needs_all_rows:
+                raise NeedsAllRows(user.name, caller)
+        return self._assembled(dtype)
+
+    def _assembled(self, dtype: np.dtype) -> Kernels:
         users = self.user_functions
-        modes = [user.mode() for user in users.values()] if users else ()
-        if Mode.OBJECTS in modes:
-            return None
         current = [user.kernel(dtype) for user in users.values()] if users else []
         known = self._kernels.get(dtype)
-        if known is None or known[0] != current:
+        if known is None or known.of_users != current:
             addresses = np.zeros(len(self.entries), np.int64)
             for code, record in self.records.items():
                 if record.builtin is not None:
                     addresses[code] = builtin_kernel(record, dtype)
-            addresses[list(users)] = current
-            in_python = any(mode is not Mode.COMPILED for mode in modes)
-            known = self._kernels[dtype] = current, Kernels(addresses, in_python)
-        return known[1]
+            addresses[list(users)] = [kernel.address for kernel in current]
+            in_python = not all(user.is_compiled for user in users.values())
+            known = self._kernels[dtype] = Kernels(addresses, in_python, current)
+        return known
 
     @functools.cached_property
     def builtin_codes(self) -> dict[str | None, int]:
@@ -267,13 +315,32 @@ class SymbolTable:
         }
 
 
-_tables: dict[Any, SymbolTable] = {}
+_tables: weakref.WeakValueDictionary[Any, SymbolTable] = weakref.WeakValueDictionary()
 
 
 def symbol_table(
     entries: tuple[Entry, ...], n_functions: int, n_terminals: int, typed: bool
 ) -> SymbolTable:
-    key = (entries, n_functions, n_terminals, typed)
-    if key not in _tables:
-        _tables[key] = SymbolTable(*key)
-    return _tables[key]
+    # The key must not hold a user's function, which may well hold the table.
+    named = ((*e[:3], id(e.meaning)) if isinstance(e.meaning, Portable) else (e,) for e in entries)
+    key = (*named, n_functions, n_terminals, typed)
+    return _tables.get(key) or _tables.setdefault(key, SymbolTable(entries, *key[-3:]))
+
+
+Result = TypeVar("Result")
+
+
+def per_table(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Remember the results for a table and some options, for as long as that table lives."""
+
+    @functools.wraps(function)
+    def remembering(table: SymbolTable, *options: Any) -> Result:
+        key = function, options, *map(type, options)
+        result = table.derived.get(key)
+        if result is None:
+            if len(table.derived) > _MAX_DERIVED:
+                table.derived.clear()
+            result = table.derived[key] = function(table, *options)
+        return result
+
+    return remembering

@@ -86,7 +86,7 @@ def builtin_kernel(record: Primitive, dtype: np.dtype) -> int:
         HUGE=record.huge,
         ARITY=arity_of(record),
     )
-    return address_of(loop, tile_signature(dtype), cache=True)
+    return address_of(loop, tile_signature(dtype))
 
 
 @functools.cache
@@ -99,4 +99,4 @@ def chain_rule_kernel(record: Primitive, operand: int, dtype: np.dtype) -> int:
         ARITY=arity_of(record),
         OPERAND=operand,
     )
-    return address_of(loop, tile_signature(dtype), cache=True)
+    return address_of(loop, tile_signature(dtype))

@@ -2,10 +2,12 @@
 
 The copy's `math` is replaced by vectorisable functions with Python's domain errors. Numba can only
 catch `Exception`, so a handler is kept just when it would catch everything that the function can
-raise. Otherwise handlers are stripped, and the lanes that raise are redone in Python.
+raise. Otherwise handlers are stripped, and the lanes that raise are redone in Python. So it is
+for a function that computes integers: see `compiler`.
 """
 
 import builtins
+import functools
 import math
 import types
 from collections.abc import Callable
@@ -13,11 +15,15 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.runtime import _nrt_python, rtsys
 
 from deap_gepx.primitives import vector_math
+from deap_gepx.primitives.callbacks import Kernel, call_and_hold, on_tiles
 from deap_gepx.primitives.captured import Captured, is_library, names_in, python_function
+from deap_gepx.primitives.compiler import FloatCompiler, IntegerCompiler, computes_integers
 from deap_gepx.primitives.intrinsics import attempt, call_address, lane, operand_rows, pointer_to
-from deap_gepx.primitives.jit import Pointer, address_of, compiled_form, inline, specialise
+from deap_gepx.primitives.jit import Pointer, callback, compiled_form, inline, specialise
+from deap_gepx.primitives.python_calls import redo_non_finite
 from deap_gepx.primitives.tile_kernels import tile_signature
 from deap_gepx.primitives.vector_math import is_huge, like
 
@@ -60,11 +66,6 @@ def _not_positive(x: Any, result: Any) -> bool:
 @inline
 def _overflows(x: Any, result: Any) -> bool:
     return (result == np.inf) & (x != np.inf)
-
-
-@inline
-def _not_finite(x: Any, result: Any) -> bool:
-    return not abs(x) < np.inf
 
 
 @inline
@@ -121,8 +122,6 @@ _REPLACED: dict[Any, tuple[Any, tuple[type, ...]]] = {
         ("math", math.tanh, vector_math.tanh, _never, ()),
         ("math", math.sin, _any_sin, _undefined, (ValueError,)),
         ("math", math.cos, _any_cos, _undefined, (ValueError,)),
-        ("math", math.floor, np.floor, _not_finite, (ValueError, OverflowError)),
-        ("math", math.ceil, np.ceil, _not_finite, (ValueError, OverflowError)),
         ("numpy", np.exp, vector_math.exp, _never, ()),
         ("numpy", np.log, vector_math.log, _never, ()),
         ("numpy", np.tanh, vector_math.tanh, _never, ()),
@@ -141,15 +140,31 @@ _HASTY = {
     for name in ("sin", "cos")
 }
 _NEVER_RAISE = (abs, float, math.fabs, math.copysign, math.atan, math.isnan, math.isinf)
-_jit = numba.njit(error_model="python", forceinline=True, boundscheck=True, no_cfunc_wrapper=True)
+_OPTIONS = {"error_model": "python", "forceinline": True, "boundscheck": True}
+_LEAK_TRIALS = 20
 
 
 def _is_exception(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
 
-def _on_tuple(function: Callable[..., Any]) -> Any:
-    return _jit(lambda arguments: function(*arguments))
+def leaks(run: Callable[[], Any]) -> bool:
+    """Tell whether compiled code loses arrays, as numba's own functions do when they raise."""
+    was_counting = _nrt_python.memsys_stats_enabled()
+    _nrt_python.memsys_enable_stats()
+    try:
+        before = rtsys.get_allocation_stats()
+        for _ in range(_LEAK_TRIALS):
+            run()
+            if (now := rtsys.get_allocation_stats()).mi_alloc - now.mi_free <= (
+                before.mi_alloc - before.mi_free
+            ):
+                return False
+            before = now
+        return True
+    finally:
+        if not was_counting:
+            _nrt_python.memsys_disable_stats()
 
 
 class Translation:
@@ -174,10 +189,12 @@ class Translation:
         silent = "**" in operators or any(
             id(function) not in _BY_IDENTITY and function not in _NEVER_RAISE for function in called
         )
-        catches = captured.catches_exceptions()
+        catches = captured.catches_exceptions
         caught = [value for value in used if _is_exception(value)] or [ArithmeticError, ValueError]
         self._has_angles = any(id(value) in _HASTY for value in used)
-        self._hasty = False
+        self._hasty, self._counts = False, captured.counts()
+        self._copies: list[Any] = []
+        self._arrays: list[np.ndarray] = []
         self._keeps_handlers = (
             catches
             and sum(step.opname == "CHECK_EXC_MATCH" for step in steps) <= 1
@@ -191,7 +208,7 @@ class Translation:
 
     def _copy(self, value: Any, names: set[str], callers: tuple[Any, ...]) -> Any:
         value = python_function(value)
-        keeps_handlers = self._keeps_handlers and not self._hasty
+        keeps_handlers = self._keeps_handlers and not (self._hasty or self._counts)
         if self._hasty and id(value) in _HASTY:
             return _HASTY[id(value)]
         if id(value) in _BY_IDENTITY:
@@ -206,7 +223,7 @@ class Translation:
                 setattr(module, name, self._copy(vars(value)[name], names, (*callers, value)))
             return module
         if not isinstance(value, types.FunctionType) or is_library(value):
-            return value
+            return self._borrowed(value)
         names, callers = names_in(value), (*callers, value)
         visible = {**vars(builtins), **value.__globals__}
         space = {name: self._copy(visible[name], names, callers) for name in names & visible.keys()}
@@ -218,31 +235,57 @@ class Translation:
         copy = types.FunctionType(
             code, space, None, value.__defaults__, tuple(map(types.CellType, cells))
         )
-        return _jit(copy)
+        copy.__kwdefaults__ = value.__kwdefaults__
+        return self._jit(copy)
 
-    def kernel(self, dtype: np.dtype, redo: int) -> int:
-        """Compile a tile kernel. `redo` is the kernel that recomputes non-finite lanes."""
-        self._hasty = False
-        careful = self._loop(dtype, redo)
-        self._hasty = self._has_angles
-        return self._loop(dtype, careful) if self._hasty else careful
+    def _borrowed(self, value: Any) -> Any:
+        """Return a view that does not own an array, since numba keeps what it has seen for good."""
+        if type(value) is tuple:
+            return tuple(map(self._borrowed, value))
+        if type(value) is not np.ndarray or value.dtype.kind not in "fiubc":
+            return value
+        self._arrays.append(value)
+        return np.asarray(types.SimpleNamespace(__array_interface__=value.__array_interface__))
 
-    def _loop(self, dtype: np.dtype, redo: int) -> int:
+    def _jit(self, function: Callable[..., Any]) -> Any:
+        compiler = IntegerCompiler if self._counts else FloatCompiler
+        options = {"pipeline_class": compiler, "no_cfunc_wrapper": True, **_OPTIONS}
+        self._copies.append(numba.njit(**options)(function))
+        return self._copies[-1]
+
+    def kernel(self, dtype: np.dtype) -> Kernel:
+        """Compile a tile kernel."""
+        redo = on_tiles(functools.partial(redo_non_finite, self._function), self._arity, dtype)
+        loops = [self._loop(dtype, id(redo))]
+        if not self._counts and any(map(computes_integers, self._copies)):
+            self._counts = True
+            loops = [self._loop(dtype, id(redo))]
+        if self._has_angles:
+            self._hasty = True
+            loops.append(self._loop(dtype, loops[0].address))
+        # Large arrays are read where they lie.
+        return Kernel(loops[-1].address, (loops, redo, self._arrays))
+
+    def _loop(self, dtype: np.dtype, redo: int) -> Any:
+        """`redo` is the id of what recomputes non-finite lanes, or if hasty the careful kernel."""
+        function = self._copy(self._function, set(), ())
+        on_tuple = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(lambda row: function(*row))
         loop = specialise(
             _guarded,
-            SCALAR=_on_tuple(self._copy(self._function, set(), ())),
+            SCALAR=on_tuple,
             ARITY=self._arity,
             REDO=redo,
-            REDOES_RAISED=self._redoes_raised or self._hasty,
+            IS_HASTY=self._hasty,
+            REDOES_RAISED=self._redoes_raised or self._hasty or self._counts,
             REDOES_NON_FINITE=self._redoes_non_finite,
         )
-        return address_of(loop, tile_signature(dtype), cache=False)
+        return callback(loop, tile_signature(dtype))
 
 
 # Bound for each kernel.
 SCALAR: Any = None
 ARITY = REDO = 0
-REDOES_RAISED = REDOES_NON_FINITE = False
+IS_HASTY = REDOES_RAISED = REDOES_NON_FINITE = False
 
 
 def _guarded(count: int, registers: Pointer, instruction: Pointer, stream: Pointer) -> None:
@@ -253,5 +296,7 @@ def _guarded(count: int, registers: Pointer, instruction: Pointer, stream: Point
         result, raised = attempt(SCALAR, lane(rows, i))
         out[i] = like(out[i], np.nan) if raised else result
         unsure |= (REDOES_RAISED & raised) | (REDOES_NON_FINITE & (not abs(result) < np.inf))
-    if unsure:
+    if unsure & IS_HASTY:
         call_address(REDO, (count, registers, instruction, stream))
+    elif unsure:
+        call_and_hold(REDO, count, registers, instruction)

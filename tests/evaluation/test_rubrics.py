@@ -71,8 +71,8 @@ def test_users_rubrics_get_what_they_name():
     evaluate = gx.Evaluator(X, y, rubrics)
     expected = np.corrcoef(X[:, 0], y)[0, 1], metrics.r2_score(y, X[:, 0]), 1
     assert evaluate(formula("a"))[:3] == pytest.approx(expected)
-    assert evaluate.weights == (1, -1, -1, -1)
-    assert evaluate(formula("exp(1e4*a)")) == (-gx.WORST, gx.WORST, gx.WORST, gx.WORST)
+    assert evaluate.weights == (1, 1, -1, -1)
+    assert evaluate(formula("exp(1e4*a)")) == (-gx.WORST, -gx.WORST, gx.WORST, gx.WORST)
     assert gx.Evaluator(X, y, lambda outputs: np.exp(outputs).sum())(formula("1e4")) == (gx.WORST,)
 
 
@@ -140,3 +140,53 @@ def test_an_ensemble_votes_and_failures_abstain():
     assert gx.classifier([formula("a")], threshold=2)(a=3, b=0) == 1
     with pytest.raises(ValueError, match="3 outputs cannot choose among 2"):
         gx.classifier(voters)(1, 1)
+
+
+SQUARE = gx.Program.from_prefix("mul x x", gx.PrimitiveSet(["x"], ["mul"]))
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["target, output", "y_true, y_pred", "actual, predicted", "obs, sim", "y, y_hat", "truth, b"],
+)
+@pytest.mark.parametrize("per_case", [False, True])
+def test_names_say_which_argument_is_the_truth(names, per_case):
+    truth, output = names.split(", ")
+    for signature in (names, f"{output}, {truth}"):
+        function = eval(f"lambda {signature}: np.sum({output} / {truth})")
+        function = eval(f"lambda {signature}: {output} / {truth}") if per_case else function
+        assert gx.Evaluator([2], [8], gx.rubric(function, per_case=per_case))(SQUARE) == (0.5,)
+
+
+@pytest.mark.parametrize("function", [lambda y, f: 0, lambda observed, expected: 0])
+def test_names_that_could_mean_either_are_refused(function):
+    with pytest.raises(ValueError, match="call them outputs and targets"):
+        gx.rubric(function)
+
+
+@pytest.mark.parametrize(
+    ("name", "sign"),
+    [("r2_score", 1), ("mean_absolute_percentage_error", -1), ("mean_pinball_loss", -1)],
+)
+def test_a_scikit_learn_metric_is_weighted_and_has_its_direction(name, sign):
+    metric, x, weights = getattr(metrics, name), np.array([1, 2, 3, 1e200]), [1, 2, 5, 0]
+    evaluator = gx.Evaluator(x, [2, 3, 5, 7], metric, sample_weight=weights)
+    assert evaluator(SQUARE) == (metric([2, 3, 5], x[:3] ** 2, sample_weight=weights[:3]),)
+    assert evaluator.weights == (sign,)
+
+
+def test_a_metric_with_no_direction_or_no_weights_is_refused():
+    with pytest.raises(ValueError, match="maximize="):
+        gx.Evaluator([1], [1], metrics.matthews_corrcoef)
+    with pytest.raises(ValueError, match="cannot take sample_weight"):
+        gx.Evaluator([1], [1], metrics.max_error, sample_weight=[2])
+
+
+@pytest.mark.filterwarnings("ignore::deap_gepx.SlowPrimitiveWarning")
+def test_scores_of_a_loss_in_python_are_not_remembered():
+    state, x = {"extra": 0}, np.ones(600)
+    loss = gx.rubric(lambda output, target: output - target + state["extra"], per_case=True)
+    evaluator = gx.Evaluator(x, x, loss).for_one_run()
+    assert evaluator(SQUARE) == (0,)
+    state["extra"] = 5
+    assert evaluator(SQUARE) == (5,)

@@ -9,7 +9,7 @@ from support import ARITHMETIC, KINDS, random_trees, rich_set, sample, table
 
 import deap_gepx as gx
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
-from deap_gepx.primitives.python_kernels import call_kernel
+from deap_gepx.primitives.callbacks import call_kernel
 from deap_gepx.primitives.tile_kernels import chain_rule_kernel
 
 

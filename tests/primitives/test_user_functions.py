@@ -1,14 +1,22 @@
+import decimal
+import fractions
 import functools
+import gc
 import math
 import random
 import types
 import warnings
+import weakref
 
+import mpmath
 import numba
 import numpy as np
+import pandas
 import pytest
+import sympy
 
 import deap_gepx as gx
+from deap_gepx.primitives.translation import leaks
 
 pytestmark = pytest.mark.filterwarnings("error::deap_gepx.SlowPrimitiveWarning")
 
@@ -220,3 +228,118 @@ def test_an_error_that_is_not_arithmetic_reaches_the_caller():
         with pytest.raises(KeyError, match="twelve"):
             program([1, 12.5])
     assert program([1.0]) == 1
+
+
+def factorial(a):
+    product = 1
+    for k in range(2, min(int(abs(a)), 30) + 1):
+        product *= k
+    return product
+
+
+def collatz(a):
+    n, steps = int(a), 0
+    while n != 1:
+        n, steps = 3 * n + 1 if n % 2 else n // 2, steps + 1
+    return steps
+
+
+def guarded_floor(a):
+    try:
+        return math.floor(a) % 7
+    except (OverflowError, ValueError):
+        return -1
+
+
+TEN = 10
+
+
+@pytest.mark.parametrize(
+    ("function", "values"),
+    [
+        (factorial, [5, 21, 30, math.nan, 1e30]),
+        (collatz, [1, 6, 27, 2.0**60 + 2**8]),
+        (guarded_floor, [8.5, 1e19, math.inf, math.nan]),
+        (lambda a: 10 ** int(a), [3, 19, 40, -2]),
+        (lambda a: a - int(a), [2.5, -1e19, math.inf]),
+        (lambda a: (1 << min(int(abs(a)), 99)) % 1000, [3, 63, 70]),
+        (lambda a: (int(a) * 6364136223846793005 + 1) % 97, [1, 12345]),
+        (lambda a: (a > 1234) * TEN**12 * TEN**12, [1, 2000]),
+        (lambda a: round(a, 2), [2.675, 0.125, 1.005, 0.1234, -7.777, 1e300, math.nan]),
+        (lambda a: round(a, -1) + round(a), [25, 2.5, 35.5, 1e19, math.inf]),
+        (lambda a: math.ceil(a) * math.trunc(a) % 11, [2.5, 4e9 + 0.5]),
+    ],
+)
+def test_integers_are_pythons(function, values):
+    program = program_of(function, 1)
+    np.testing.assert_array_equal(
+        program(np.array(values, float)), [*map(program.reference, values)]
+    )
+
+
+def test_rounding_to_digits_is_pythons():
+    values = np.round(np.random.default_rng(0).uniform(-50, 50, 5000), 3)
+    rounded = program_of(lambda a: round(a, 2), 1)(values)
+    assert rounded.tolist() == [round(value, 2) for value in values.tolist()]
+
+
+def test_a_module_that_two_functions_read_and_new_code_are_noticed(monkeypatch):
+    settings.gain = 1.0
+
+    def shifted(a):
+        return a + settings.shift
+
+    program = program_of(lambda a: settings.gain * shifted(a), 1)
+    assert program(1.0) == 1
+    monkeypatch.setattr(settings, "shift", 2.0)
+    assert program(1.0) == 3
+    shifted.__code__ = (lambda a: a + 100).__code__
+    assert program(1.0) == 101
+
+
+def test_a_callee_that_is_defined_later_is_found(monkeypatch):
+    program = program_of(lambda a: defined_later(a), 1)  # noqa: F821
+    with pytest.raises(NameError):
+        program(1.0)
+    monkeypatch.setitem(globals(), "defined_later", guarded_log)
+    assert program([3.25]) == 7
+
+
+@pytest.mark.parametrize("kind", [mpmath.mpf, decimal.Decimal, fractions.Fraction, sympy.Float])
+def test_any_type_of_number_will_do(kind):
+    with pytest.warns(gx.SlowPrimitiveWarning):
+        assert program_of(lambda a: kind(a) / 4, 1)([1, 2]).tolist() == [0.25, 0.5]
+
+
+def array_then_log(a):
+    pair = np.array([a, 2.0])
+    return math.log(pair[0]) * pair.sum()
+
+
+def test_a_function_that_makes_an_array_and_raises_stays_compiled_and_leaks_nothing():
+    program = program_of(lambda a: array_then_log(a) / len([a, a]), 1)
+    assert not leaks(lambda: program(-np.ones(10)))
+    kept = []
+    assert leaks(lambda: kept.append(numba.typed.List([1.0])))
+
+
+@pytest.mark.parametrize("use", ["compiled", "python", "loss", "rubric"])
+def test_functions_are_freed(use):
+    def used_once():
+        data = np.ones(200_000) if use != "python" else pandas.Series([1.0])
+        pset = gx.PrimitiveSet(["x"], ["add", "mul", lambda a: a * data[0]], ephemeral=(0, 1))
+        rubric = (
+            gx.rubric(lambda output, target: np.mean(output) * data[0])
+            if use == "rubric"
+            else gx.rubric(lambda output, target: output * data[0], per_case=True)
+        )
+        evaluator = gx.Evaluator([1, 2], [1, 2], rubric if use in ("loss", "rubric") else "mse")
+        gene = gx.PrefixChromosome.from_symbols("function mul 2 x", pset, linker="linear")
+        gx.mutTune(gene, evaluator=evaluator)
+        return weakref.ref(data), str(gene), list(gene)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        reference = used_once()[0]
+    gc.collect()
+    assert reference() is None

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from deap_gepx.primitives.builtins import BUILTINS
-from deap_gepx.primitives.python_kernels import call_kernel
+from deap_gepx.primitives.callbacks import call_kernel
 from deap_gepx.primitives.tile_kernels import builtin_kernel
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
@@ -11,7 +11,7 @@ NAMES = ["sin", "cos", "exp", "log", "tanh"]
 
 
 def compiled(name, *columns):
-    return call_kernel(builtin_kernel(BUILTINS[name], columns[0].dtype), columns)
+    return call_kernel(builtin_kernel(BUILTINS[name], columns[0].dtype), columns, columns[0].dtype)
 
 
 def arguments(dtype, count=700):

@@ -7,6 +7,7 @@ user's function is traced.
 import functools
 import math
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +17,10 @@ from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.rebinding import rebound
 from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
 from deap_gepx.primitives import builtins, elementary, randomness
-from deap_gepx.primitives.python_kernels import on_lanes
+from deap_gepx.primitives.python_calls import on_lanes
+from deap_gepx.primitives.readings import Reading, agree
 from deap_gepx.primitives.table import SymbolTable
-from deap_gepx.primitives.user_functions import Mode, UserFunction, agree
+from deap_gepx.primitives.user_functions import UserFunction
 from deap_gepx.primitives.vector_math import like
 
 FLOAT64 = np.dtype(np.float64)
@@ -70,26 +72,32 @@ def _compiled_source(source: str) -> Any:
     return runtime.device_function(_defined(source, "traced", _MATH))
 
 
-@functools.cache
-def _traced(user: UserFunction, cpu_kernel: int) -> Any:
-    """Trace and check a function. `cpu_kernel` changes whenever a value that it captures does."""
+# Each function's device form, with the CPU's kernel, which changes when a captured value does.
+_traces: weakref.WeakKeyDictionary[UserFunction, tuple[int, Any]] = weakref.WeakKeyDictionary()
+
+
+def _traced(user: UserFunction) -> Any:
+    """Trace and check a function."""
     with np.errstate(all="ignore"):
         source = traced_source(user.function, user.arity)
-        traced, probes = _defined(source, "traced", FUNCTIONS), user.probes()[1]
+        traced, probes = _defined(source, "traced", FUNCTIONS), user.probe_rows()
         if not agree(on_lanes(user.function, probes), on_lanes(traced, probes)):
             raise Untraceable("its device form gives other values")
     return _compiled_source(source)
 
 
 def _user_form(user: UserFunction) -> Any:
-    mode = user.mode()
+    reading = user.refresh()
     if not user.pure:
         raise Untraceable("it has side effects or draws random numbers")
-    if not user.elementwise:
-        raise Untraceable("each result depends on other rows")
-    if mode is not Mode.COMPILED:
+    if reading in (Reading.ARRAYS, Reading.EITHER):
+        raise Untraceable("it takes arrays, in which each result may depend on other rows")
+    address = reading is Reading.ROWS and user.kernel(FLOAT64).address
+    if not user.is_compiled:
         raise Untraceable("it runs only in Python")
-    return _traced(user, user.kernel(FLOAT64))
+    if _traces.get(user, (0,))[0] != address:
+        _traces[user] = address, _traced(user)
+    return _traces[user][1]
 
 
 def device_functions(table: SymbolTable, dtype: np.dtype) -> Functions:

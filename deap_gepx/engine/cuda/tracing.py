@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from deap_gepx.engine.cuda.rebinding import rebound
-from deap_gepx.primitives.python_kernels import on_numbers
 from deap_gepx.primitives.table import is_number
 
 MAX_PATHS, MAX_FORKS = 256, 64
@@ -249,8 +248,10 @@ def _run(function: Callable[..., Any], arity: int, sides: list[bool]) -> tuple[_
         replacements[id(inspection)] = lambda *_: path.refuse("it asks for the type of a value")
     operands = [_Float(path, f"x{k}") for k in range(arity)]
     try:
-        result = on_numbers(rebound(function, replacements), operands)
-        text = path.text(math.nan if isinstance(result, _Complex) else result)
+        result = rebound(function, replacements)(*operands)
+        text = path.text(math.nan if isinstance(result, _Complex | complex) else result)
+    except (ArithmeticError, ValueError):
+        text = path.text(math.nan)
     except Exception as error:
         raise Untraceable(path.refusal or f"it can raise {error!r}") from None
     if path.refusal:
