@@ -25,6 +25,8 @@ from sympy.functions.elementary.trigonometric import (
     TrigonometricFunction,
 )
 
+from deap_gepx.export.sympy_numbers import unsafe_numbers
+
 MAX_SECONDS = 10.0
 
 _ARITHMETIC = (sympy.Add, sympy.Mul)
@@ -90,6 +92,8 @@ def _simplest(expression: Any) -> Any:
         if shorter.has(sympy.I, sympy.zoo, sympy.re, sympy.im, sympy.arg, sympy.Piecewise):
             return expression
         original = substituted(expression, unknowns)
+        if not unsafe_numbers(shorter, {}) <= unsafe_numbers(original, {}):
+            return expression
         return substituted(shorter, parts) if _agrees(original, shorter, [*parts]) else expression
     except Exception:  # sympy fails in many ways on the formulas that evolution finds
         return expression

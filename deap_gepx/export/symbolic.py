@@ -1,19 +1,26 @@
 """Export to sympy."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
 from deap_gepx.primitives.builtins import sp
 from deap_gepx.primitives.python_kernels import on_numbers
 from deap_gepx.primitives.randomness import Rng
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, is_number
+from deap_gepx.primitives.record import Primitive
+from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable, is_number
 
 # Sympy writes shared parts out in full, and recurses once per level.
 MAX_EXPANDED_SIZE = 20_000
 MAX_GUARDED_SIZE = 3 * MAX_EXPANDED_SIZE
 MAX_DEPTH = 120
+# Sympy raises a product's coefficient to any power exactly, so it is not given one beyond this.
+_STEEP = 64
+# The built-ins that turn fractions into fractions.
+_EXACT = ("add", "sub", "mul", "div", "neg", "inv", "pdiv")
 
 
 def sympy_number(value: float, digits: int | None = None) -> Any:
@@ -62,37 +69,120 @@ def _refuse_unwieldy(expression: Any, known: dict[Any, tuple[int, int]]) -> None
         )
 
 
-def _apply(program: Program, code: int, index: int, operands: list[Any], digits: int | None) -> Any:
-    record, name = program.table.records[code], program.table.entries[code].name
-    if record.of_draw or (record.builtin is None and not program.table.user_functions[code].pure):
-        # Two draws are two different numbers, and must not cancel.
-        return sp.Function(f"{name}_{index}")(*operands)
-    if record.sympy is None:
-        return sp.Function(name)(*operands)
-    if all(operand.is_Number for operand in operands):
-        # As floats, constants stay real and a tower of powers cannot take for ever.
-        value = float(on_numbers(record.function, [float(operand) for operand in operands]))
-        exact = record.builtin in ("add", "sub", "mul", "div", "neg", "inv", "pdiv")
-        if not (exact and math.isfinite(value) and all(o.is_Rational for o in operands)):
-            return sympy_number(value, digits)
-    if record.builtin is not None and record.builtin not in ("if_", "and_pass", "or_pass"):
-        if any(operand is sp.nan for operand in operands) and record.builtin in (
-            "min",
-            "max",
-            "gt",
-            "lt",
-        ):
+def _is_steep(number: Any) -> bool:
+    if not number.is_Number:
+        return False
+    return bool(abs(float(number)) > _STEEP or (number.is_Rational and number.q > _STEEP))
+
+
+def _exp(argument: Any, digits: int | None) -> Any:
+    """Like sympy's, which takes ``exp(a + 798.2)`` and ``exp(n*log(9*a))`` apart at any cost."""
+    from deap_gepx.export.sympy_numbers import bracketed
+
+    if argument.has(sp.log) and any(map(_is_steep, argument.atoms(sp.Rational))):
+        return sp.exp(bracketed(argument))
+    shift, rest = argument.as_coeff_Add()
+    if not (shift.is_Float and _is_steep(shift) and math.isfinite(shift)):
+        return sp.exp(argument)
+    whole = round(float(shift))  # sympy leaves a whole number where it is
+    return sympy_number(math.exp(float(shift) - whole), digits) * sp.exp(rest + whole)
+
+
+def _if_negative(value: Any, then: Any, otherwise: Any) -> Any:
+    from deap_gepx.primitives.sympy_cases import Cases
+
+    if then == otherwise or value is sp.nan:
+        return otherwise
+    return Cases(then, sp.Lt(value, 0, evaluate=bool(value.is_Number)), otherwise, sp.true)
+
+
+class _Part(NamedTuple):
+    """A node's expression. Sympy has one zero and floats have two, so a zero also has a sign."""
+
+    expression: Any
+    zero_sign: Any = 1
+
+    @property
+    def sign(self) -> Any:
+        """-1 or 1, or an expression that is one of them."""
+        return (
+            sp.S(self.zero_sign) if self.expression == 0 else _if_negative(self.expression, -1, 1)
+        )
+
+
+def _in_floats(function: Callable[..., Any], operands: Sequence[_Part]) -> Any:
+    """Apply a function of floats for each sign of the operands. Any but a number counts as ±1."""
+    if not operands:
+        return function()
+    first, *rest = operands
+    size = abs(float(first.expression)) if first.expression.is_Number else 1.0
+    cases = (_in_floats(functools.partial(function, value), rest) for value in (-size, size))
+    return sp.S(_if_negative(sp.S(first.sign), *cases))
+
+
+class _Exporter:
+    """Applies the sympy form of each function so that the result has the program's values."""
+
+    def __init__(self, table: SymbolTable, digits: int | None) -> None:
+        self._table, self._digits = table, digits
+        self._unsafe: dict[Any, frozenset[Any]] = {}
+
+    def apply(self, code: int, index: int, parts: list[_Part]) -> _Part:
+        record, name = self._table.records[code], self._table.entries[code].name
+        operands = [part.expression for part in parts]
+        if record.of_draw or (record.builtin is None and not self._table.user_functions[code].pure):
+            # Two draws are two different numbers, and must not cancel.
+            return _Part(sp.Function(f"{name}_{index}")(*operands))
+        if record.sympy is None:
+            return _Part(sp.Function(name)(*operands))
+        if all(operand.is_Number for operand in operands):
+            result = self._folded(record, parts)
+        elif record.builtin == "div" and operands[1] == 0:
+            result = operands[0] * parts[1].sign * sp.oo
+        else:
+            result = self._evaluated(record, operands)
+        cancels = record.builtin in ("add", "sub") and 0 not in operands
+        if result != 0 or cancels or record.builtin is None:
+            return _Part(result)
+        return _Part(
+            result, _in_floats(lambda *a: int(math.copysign(1, record.function(*a))), parts)
+        )
+
+    def _folded(self, record: Primitive, parts: list[_Part]) -> Any:
+        """As floats, constants stay real and a tower of powers cannot take for ever."""
+        from deap_gepx.export.sympy_numbers import unsafe_numbers
+
+        operands = [part.expression for part in parts]
+        if record.sympy and record.builtin in _EXACT and all(o.is_Rational for o in operands):
+            exact = sp.S(record.sympy(*operands))
+            if not unsafe_numbers(exact, self._unsafe):
+                return exact
+
+        def number(*values: float) -> Any:
+            return sympy_number(float(on_numbers(record.function, values)), self._digits)
+
+        return _in_floats(number, parts) if record.builtin else number(*map(float, operands))
+
+    def _evaluated(self, record: Primitive, operands: list[Any]) -> Any:
+        from deap_gepx.export.sympy_numbers import bracketed, unsafe_numbers
+
+        form: Any = record.sympy
+        if record.builtin in ("min", "max", "gt", "lt") and sp.nan in operands:
             return sp.nan
-        if (
-            record.builtin in ("pow", "ppow")
-            and operands[1].is_Number
-            and abs(float(operands[1])) > 64
-        ):
-            base = operands[0] if record.builtin == "pow" else sp.Abs(operands[0], evaluate=False)
-            return sp.Pow(base, operands[1], evaluate=False)
-    result = sp.sympify(record.sympy(*operands), strict=True)
-    # Dividing by zero gives a real infinity, not sympy's complex one.
-    return result.xreplace({sp.zoo: sp.oo}) if 0 in operands else result
+        if record.builtin == "exp":
+            form = functools.partial(_exp, digits=self._digits)
+        is_power = record.builtin in ("pow", "ppow")
+        # In floats, NaN to the power 0 is 1.
+        if not (is_power and (operands[0] is sp.nan or _is_steep(operands[1]))):
+            result = sp.sympify(form(*operands), strict=True)
+            given = unsafe_numbers(sp.Tuple(*operands), self._unsafe)
+            # Sympy cannot order, and so cannot print, factors that have a bare NaN in a branch.
+            hides_nan = sp.nan in operands and result is not sp.nan and result.has(sp.nan)
+            if not hides_nan and unsafe_numbers(result, self._unsafe) <= given:
+                return result
+        result = sp.sympify(form(*map(bracketed, operands)), strict=True)
+        # A user's form that divides by zero gives a real infinity, not sympy's complex one.
+        return result.xreplace({sp.zoo: sp.oo})
 
 
 def _expressions(program: Program, digits: int | None) -> list[Any]:
@@ -100,20 +190,22 @@ def _expressions(program: Program, digits: int | None) -> list[Any]:
     from deap_gepx.primitives.sympy_cases import without_piecewise
 
     refuse_huge(program, MAX_EXPANDED_SIZE)
-    parts: list[Any] = []
+    exporter, parts = _Exporter(program.table, digits), list[_Part]()
     extents: dict[Any, tuple[int, int]] = {}
     for index, (code, operands, value) in enumerate(program.nodes()):
         entry = program.table.entries[code]
         value = entry.value if entry.role == FIXED else value
         if entry.role == FUNCTION:
-            part = _apply(program, code, index, [parts[k] for k in operands], digits)
-            parts.append(part if program.table.records[code].builtin else without_piecewise(part))
-            _refuse_unwieldy(parts[-1], extents)
+            part = exporter.apply(code, index, [parts[k] for k in operands])
+            if not program.table.records[code].builtin:
+                part = _Part(without_piecewise(part.expression))
+            _refuse_unwieldy(sp.Tuple(*part) if part.expression == 0 else part.expression, extents)
         elif entry.role != INPUT and is_number(value):
-            parts.append(sympy_number(float(value), digits))
+            part = _Part(sympy_number(float(value), digits), int(math.copysign(1, value)))
         else:
-            parts.append(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
-    return [parts[node].xreplace({sp.zoo: sp.oo}) for node in program.batch.outputs[0]]
+            part = _Part(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
+        parts.append(part)
+    return [parts[node].expression for node in program.batch.outputs[0]]
 
 
 def to_sympy(
@@ -162,5 +254,10 @@ def to_sympy(
         numbers = sp.Tuple(*outputs).atoms(sp.Float)
         rounded = {number: sympy_number(float(number), digits) for number in numbers}
         outputs = [substituted(output, rounded) for output in outputs]
+    # Sympy prints its own constants just as it prints inputs of those names.
+    namesakes = {each: each.evalf(digits or 17) for each in (sp.pi, sp.E)}
+    for constant, value in namesakes.items():
+        if str(constant) in program.inputs:
+            outputs = [substituted(o, {constant: value}) if o.has(constant) else o for o in outputs]
     results = tuple(map(with_piecewise, outputs))
     return results[0] if len(results) == 1 else results
