@@ -100,9 +100,9 @@ def finding_constants():
     arithmetic = ["add", "sub", "mul", "div"]
     for name, inputs, y, functions in [
         ("1964 + 9x² + 11x", x, 1964 + 9 * x**2 + 11 * x, arithmetic),
-        ("x³ − 0.3x² − 0.4x − 0.6", x, x**3 - 0.3 * x**2 - 0.4 * x - 0.6, arithmetic),
+        ("x³ - 0.3x² - 0.4x - 0.6", x, x**3 - 0.3 * x**2 - 0.4 * x - 0.6, arithmetic),
         (
-            "4.251a² + ln(a²) + 7.243eᵃ",
+            "4.251a² + ln(a²) + 7.243exp(a)",
             a,
             4.251 * a**2 + np.log(a**2) + 7.243 * np.exp(a),
             [*arithmetic, "log", "exp", "sqrt", "sin"],

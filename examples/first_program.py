@@ -1,4 +1,4 @@
-"""Find x⁴ + x³ + x² + x with binary prefix chromosomes in DEAP's own eaSimple."""
+"""Find x^4 + x^3 + x^2 + x with binary prefix chromosomes in DEAP's own eaSimple."""
 
 import argparse
 import random

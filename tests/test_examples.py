@@ -1,5 +1,6 @@
 """Run every example, and check the number on its last line."""
 
+import ast
 import runpy
 import sys
 
@@ -45,3 +46,10 @@ def test_example(name, capsys, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     low, high = RANGES[name]
     assert low <= float(capsys.readouterr().out.split()[-1]) <= high
+
+
+def test_what_programs_print_fits_a_windows_code_page():
+    for path in [*ROOT.glob("examples/*.py"), *ROOT.glob("benchmarks/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                assert node.value.encode("cp1252", "ignore").decode("cp1252") == node.value, path

@@ -1,11 +1,12 @@
 """Programs as text. Brackets show the exact order of operations."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from deap_gepx.engine.batch import Batch
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, is_number
+from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable, is_number
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
 # The sign and the binding strength of the built-ins that are written between their operands.
@@ -19,8 +20,23 @@ INFIX = {
 
 
 def quoted(name: str) -> str:
-    """Put a name that is not an identifier in backticks."""
-    return name if name.isidentifier() else "`" + name.replace("`", "``") + "`"
+    """Put a name in backticks unless it is an identifier that the parser reads as one word."""
+    is_word = name.isidentifier() and re.fullmatch(r"\w+", name)
+    return name if is_word else "`" + name.replace("`", "``") + "`"
+
+
+def input_text(table: SymbolTable, name: str) -> str:
+    """Write an input so that it cannot be taken for π or for a function."""
+    is_taken = name == "pi" or table.function_code(name) is not None
+    return f"`{name}`" if is_taken else quoted(name)
+
+
+def function_text(table: SymbolTable, code: int) -> str:
+    """Write a function. A built-in gets its name back if it lost it only to a terminal."""
+    name, builtin = table.entries[code].name, table.records[code].builtin
+    if builtin and name.startswith(f"{builtin}_") and table.function_code(builtin) == code:
+        return builtin
+    return quoted(name)
 
 
 def number_text(value: Any) -> str:
@@ -50,7 +66,10 @@ def format_program(program: Batch, number: Callable[[Any], str] = number_text) -
     prefix = ""
     for index, (node, value) in enumerate(zip(nodes, program.values[span].tolist())):
         entry = table.entries[node[0]]
-        if entry.role == INPUT or (entry.role == FIXED and entry.name != str(entry.value)):
+        if entry.role == INPUT:
+            parts[index] = input_text(table, entry.name), ATOM
+            continue
+        if entry.role == FIXED and entry.name != str(entry.value):
             parts[index] = quoted(entry.name), ATOM
             continue
         if entry.role != FUNCTION:
@@ -72,7 +91,8 @@ def format_program(program: Batch, number: Callable[[Any], str] = number_text) -
                 SIGN,
             )
         else:
-            parts[index] = f"{quoted(entry.name)}({', '.join(text for text, _ in operands)})", ATOM
+            listed = ", ".join(text for text, _ in operands)
+            parts[index] = f"{function_text(table, node[0])}({listed})", ATOM
         if uses[index] != 1:
             prefix = prefix or part_prefix(table.codes)
             name = f"{prefix}{len(lines) + 1}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -210,10 +211,10 @@ class SymbolicModel(BaseEstimator):
             if search.cost(formula) < best:
                 best = search.cost(formula)
                 row = Row(formula.size, formula.error, search.workshop.program(formula), False)
-                print(
-                    f"{time.perf_counter() - started:6.2f} s  "
-                    f"error {row.error:<10.4g} {row.formula}"
-                )
+                # A column's name that the stream cannot spell must not end the search.
+                encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+                text = row.formula.encode(encoding, "backslashreplace").decode(encoding)
+                print(f"{time.perf_counter() - started:6.2f} s  error {row.error:<10.4g} {text}")
 
         return report if self.verbose else lambda _: None
 

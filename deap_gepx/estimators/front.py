@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,14 @@ from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.primitives.builtins import sp
 
 
-def _number(value: float, digits: int) -> str:
+def _form(value: float, program: Program) -> tuple[Fraction, int] | None:
+    """Like `simple_form`, but π stays a number beside a column that is called pi."""
     form = simple_form(value)
+    return None if form and form[1] and "pi" in program.inputs else form
+
+
+def _number(value: float, program: Program, digits: int) -> str:
+    form = _form(value, program)
     if form is None or (form[1] == 0 and (1000 * form[0]).denominator == 1):
         return f"{value:.{digits}g}" if form is None else repr(value).removesuffix(".0")
     (above, below), power = form[0].as_integer_ratio(), form[1]
@@ -30,7 +37,7 @@ def exact_sympy(program: Program, digits: int | None) -> Any:
     """Return the formula with simple constants as fractions and multiples of π."""
     expression, replacements = to_sympy(program), {}
     for number in expression.atoms(sp.Float):
-        if form := simple_form(float(number)):
+        if form := _form(float(number), program):
             replacements[number] = sp.Rational(*form[0].as_integer_ratio()) * sp.pi ** form[1]
         elif digits is not None:
             replacements[number] = sp.Float(number, digits)
@@ -48,7 +55,7 @@ class Row(NamedTuple):
     @property
     def formula(self) -> str:
         """The formula as text, to six digits."""
-        return format_program(self.program.batch, lambda value: _number(value, 6))
+        return format_program(self.program.batch, lambda value: _number(value, self.program, 6))
 
 
 class Front(Sequence[Row]):
@@ -90,7 +97,7 @@ class Front(Sequence[Row]):
         for index, row in enumerate(self._rows):
             formula = row.formula + "  (has a pole)" * row.has_pole
             yield (
-                "→" * (index == self.chosen),
+                ">" * (index == self.chosen),
                 str(index),
                 str(row.size),
                 f"{row.error:.4g}",

@@ -23,7 +23,7 @@ from deap_gepx.engine.steps import (
     finite_numbers,
     lower_machines,
 )
-from deap_gepx.engine.text import number_text, quoted
+from deap_gepx.engine.text import function_text, input_text, number_text
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE, whole_number
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
@@ -265,14 +265,14 @@ class RegisterMachine(Genome):
         layout = self._layout
         inputs = layout.table.inputs if layout.input_mode != "connectors" else ()
         connectors = [f"c{k}" for k in range(len(layout.connectors))]
-        named = [f"`{name}`" if name in connectors else quoted(name) for name in inputs]
+        named = [f"`{n}`" if n in connectors else input_text(layout.table, n) for n in inputs]
         return [*map(number_text, self.read_only), *named, *connectors]
 
     def __str__(self) -> str:
         """A listing, in which steps that cannot reach an output are marked as dead."""
         layout, names = self._layout, self.register_names()
         inputs = layout.table.inputs if layout.input_mode != "read_only" else ()
-        loaded = [f"c{k} = {quoted(name)}" for k, name in enumerate(inputs)]
+        loaded = [f"c{k} = {input_text(layout.table, name)}" for k, name in enumerate(inputs)]
         loaded += [
             f"c{k} = {number_text(value)}"
             for k, value in enumerate(layout.connectors)
@@ -281,7 +281,8 @@ class RegisterMachine(Genome):
         lines = [f"start: {', '.join(loaded)}"] if loaded else []
         lines.append("in order:" if layout.in_order else f"in {layout.order} order:")
         for (function, args, target), effective in zip(self, self.effective):
-            line = f"  c{target} = {quoted(function)}({', '.join(names[arg] for arg in args)})"
+            called = function_text(layout.table, layout.table.codes[function])
+            line = f"  c{target} = {called}({', '.join(names[arg] for arg in args)})"
             lines.append(line if effective else f"{line}  # dead")
         return "\n".join([*lines, f"output: {', '.join(names[-layout.outputs :])}"])
 

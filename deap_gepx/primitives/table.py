@@ -221,6 +221,9 @@ class SymbolTable:
         """Return the code of a function of this table, given its name or itself."""
         if isinstance(function, str):
             code = self.codes.get(function, -1)
+            if code >= self.n_functions:  # a terminal has the name, so the function was renamed
+                names = {getattr(self.entries[c].value, "__name__", ""): c for c in self.records}
+                code = self.builtin_codes.get(function, names.get(function, -1))
         else:
             code = next((code for code in self.records if self.entries[code].value is function), -1)
         return code if 0 <= code < self.n_functions else None

@@ -74,3 +74,22 @@ def test_any_text_is_read_or_refused():
             chromosome = gx.KarvaChromosome.from_expression(text, PSET)
             accepted += np.size(gx.compile(chromosome)(2, 3)) > 0
     assert 50 < accepted < 2000
+
+
+@pytest.mark.parametrize("name", ["exp", "pi", "add", "hill", "exp_2", "gro\u0308ße"])
+def test_text_reads_back_whatever_an_input_is_called(name):
+    def hill(a):
+        return a / (1 + a)
+
+    pset = gx.PrimitiveSet([name, "b"], ["add", "mul", "exp", hill], ephemeral=(0, 1))
+    written = gx.PrefixChromosome.from_expression(f"exp(b)*`{name}` + hill(2)", pset)
+    assert gx.compile(written)(3, 0) == pytest.approx(3 + 2 / 3)
+    assert str(written).startswith("exp(b)*exp_2" if name == "exp_2" else f"exp(b)*`{name}`")
+    assert gx.PrefixChromosome.from_expression(str(written), pset) == written
+
+
+def test_a_machine_lists_a_built_in_by_its_own_name():
+    pset = gx.PrimitiveSet(["exp"], ["exp"])
+    machine = gx.RegisterMachine([gx.Step("exp", (0,), 0)], pset, connectors=[0])
+    assert "c0 = `exp`" in str(machine)
+    assert "c0 = exp(c0)" in str(machine)

@@ -1,3 +1,5 @@
+import contextlib
+import io
 import math
 import pickle
 
@@ -203,3 +205,39 @@ def test_several_classes_with_any_labels():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fitted(a, **options)
+
+
+def test_columns_named_like_a_function_or_a_constant():
+    table = pd.DataFrame(X, columns=["pi", "exp", "b"])
+    options = {"forbidden": {"exp": ["exp"]}, "start": "3*`pi`*`exp`*exp(b)", "warm_start": True}
+    model = fitted(np.pi * a * b * np.exp(c), table, **options)
+    text = model.front_[model.front_.chosen].formula
+    assert sorted(text.replace("*(", "*").replace("))", ")").split("*")) == [
+        "3.14159",
+        "`exp`",
+        "`pi`",
+        "exp(b)",
+    ]
+    assert not model.sympy().has(sympy.pi)
+    model.set_params(start=None, max_evals=1).fit(table, np.pi * a * b * np.exp(c))
+    assert model.predict(table) == pytest.approx(np.pi * a * b * np.exp(c))
+
+
+def test_output_in_a_windows_code_page():
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    with contextlib.redirect_stdout(stream):
+        fitted(a * b, pd.DataFrame(X, columns=["α", "é", "c"]), verbose=True)
+        print(fitted(a * b).front_)
+    text = stream.buffer.getvalue().decode("cp1252")
+    assert all(part in text for part in ("\\u03b1", "é", "\n> "))
+
+
+@pytest.mark.parametrize(("module", "maker"), [("pyarrow", "table"), ("polars", "DataFrame")])
+def test_other_data_frames(module, maker):
+    make = getattr(pytest.importorskip(module), maker)
+    table, target = make({"u": a, "v": b}), make({"y": a * b})["y"]
+    model = fitted(target, table)
+    assert str(model.sympy()) == "u*v"
+    assert model.predict(table) == pytest.approx(a * b)
+    with pytest.raises(ValueError, match="column 'v' of X is not numeric"):
+        fitted(a, make({"u": a, "v": ["text"] * len(a)}))
