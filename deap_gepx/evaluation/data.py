@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,32 @@ import numpy as np
 _BLOCK_ROWS = 4096
 
 
-def _is_frame(table: Any) -> bool:
-    return hasattr(table, "columns") and hasattr(table, "shape")
+def _column_keys(table: Any) -> list[Any] | None:
+    """Return what a data frame's columns are looked up by, or None for anything else."""
+    if not (hasattr(table, "columns") and hasattr(table, "shape")):
+        return None
+    # Arrow's `columns` are the data. Asking the class keeps clear of a column of that name.
+    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _refuse_misplaced(labels: Sequence[str], inputs: Sequence[str]) -> None:
+    """Refuse to go by position where a label all but names an input at another position."""
+    given, wanted = list(map(_letters, labels)), list(map(_letters, inputs))
+    # Default names count from 0 and labels often from 1, so X1 need not mean x1.
+    is_default = all(name in (f"x{k}", f"ARG{k}") for k, name in enumerate(inputs))
+    if is_default and set(given) != set(wanted):
+        return
+    for label, letters, in_place in zip(labels, given, wanted):
+        if letters and letters != in_place and letters in wanted:
+            raise ValueError(
+                f"column {label!r} of X looks like the input {inputs[wanted.index(letters)]!r}, "
+                f"which is at another position. Name the columns exactly {list(inputs)}, or pass "
+                "np.asarray(X) to take them by position"
+            )
 
 
 def _as_array(name: str, values: Any) -> np.ndarray:
@@ -38,7 +63,8 @@ def _copy_numbers(label: str, values: np.ndarray, target: np.ndarray) -> None:
 
 def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list[str] | None]:
     """Return a table as (columns, rows), and its columns' names if it has any."""
-    names = [str(column) for column in table.columns] if _is_frame(table) else None
+    keys = _column_keys(table)
+    names = None if keys is None else list(map(str, keys))
     array = None if names is not None else _as_array(name, table)
     shape = table.shape if array is None else array.shape
     if len(shape) not in (1, 2):
@@ -57,7 +83,7 @@ def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list
     else:
         if array is None and len(set(labels)) < len(labels):
             raise ValueError(f"{name} has two columns of the same name: {names}")
-        sources = map(table.__getitem__, table.columns) if array is None else np.atleast_2d(array.T)
+        sources = map(table.__getitem__, keys or ()) if array is None else np.atleast_2d(array.T)
         for label, source, column in zip(labels, sources, columns):
             _copy_numbers(label, np.asarray(source), column)
     for label, column in zip(labels, columns):
@@ -181,6 +207,7 @@ class Data:
                     )
                 found = [place[name] for name in inputs]
             elif len(inputs) == len(self.columns):
+                _refuse_misplaced(self.names or (), inputs)
                 found = list(range(len(inputs)))
             else:
                 raise ValueError(

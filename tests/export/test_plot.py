@@ -3,9 +3,18 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from deap import algorithms, tools
+from deap import algorithms, gp, tools
 from matplotlib import pyplot
-from support import KINDS, gep_toolbox, random_trees, rich_set, sample, scored, table
+from support import (
+    KINDS,
+    gep_toolbox,
+    individual_class,
+    random_trees,
+    rich_set,
+    sample,
+    scored,
+    table,
+)
 
 import deap_gepx as gx
 
@@ -105,3 +114,19 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"deap_gepx\[plot\]"):
         gx.plot.tree(gx.Program.from_prefix("a", PSET))
+
+
+@pytest.mark.parametrize(("module", "maker"), [("pandas", "DataFrame"), ("pyarrow", "table")])
+def test_prediction_takes_a_tree(module, maker):
+    X = getattr(pytest.importorskip(module), maker)({"b": [2, 4], "a": [6, 2]})
+    ax = gx.plot.prediction(gp.PrimitiveTree.from_string("div(a, b)", PSET), X, [4, 5], PSET)
+    assert ax.lines[0].get_ydata().tolist() == [3, 0.5]
+
+
+@pytest.mark.parametrize("sequence", [list, np.ndarray])
+def test_the_size_of_plain_bits_is_what_they_express(sequence):
+    bits = individual_class(sequence)(gx.BinaryChromosome.from_expression("a/b", PSET, length=9)[:])
+    bits.fitness.values = (1.0,)
+    assert gx.plot.pareto([bits], pset=PSET).lines[-1].get_xdata().tolist() == [3]
+    with pytest.raises(TypeError, match="pass pset="):
+        gx.plot.pareto([bits])

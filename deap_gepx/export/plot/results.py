@@ -18,6 +18,7 @@ from deap_gepx.export.plot.canvas import (
 )
 from deap_gepx.genomes.front_ends import compile, program_of
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.pareto import pareto_ranks
 from deap_gepx.primitives.randomness import Rng
 
@@ -76,13 +77,21 @@ def convergence(
     return ax
 
 
-def _size(individual: Any) -> int:
-    if isinstance(individual, list):
+def _size(individual: Any, pset: Any) -> int:
+    if hasattr(individual, "express"):
+        return individual.size if hasattr(individual, "size") else program_of(individual).size
+    if is_tree(individual):
         return len(individual)
-    return individual.size if hasattr(individual, "size") else program_of(individual).size
+    if pset is not None:
+        return program_of(individual, pset).size
+    if len(individual) and all(bit in (0, 1) for bit in individual):
+        raise TypeError("the size of a plain sequence of bits is what it expresses: pass pset=")
+    return len(individual)
 
 
-def pareto(individuals: Any, *, labels: Sequence[str] | None = None, ax: Any = None) -> Any:
+def pareto(
+    individuals: Any, *, pset: Any = None, labels: Sequence[str] | None = None, ax: Any = None
+) -> Any:
     """Draw the first objective against the second, join the front, and return the axes.
 
     Parameters
@@ -90,6 +99,8 @@ def pareto(individuals: Any, *, labels: Sequence[str] | None = None, ax: Any = N
     individuals : sequence
         Scored individuals. If their fitness has one objective, size is the second, as in
         `eaPareto`. Failed ones are left out.
+    pset : deap.gp.PrimitiveSet, optional
+        Needed for the size of a plain sequence of bits.
     labels : pair of str, optional
         The names of the two objectives, such as an Evaluator's ``rubrics``.
 
@@ -111,7 +122,7 @@ def pareto(individuals: Any, *, labels: Sequence[str] | None = None, ax: Any = N
     scores, weights = drawable([each.values[:2] for each in fitnesses]), fitnesses[0].weights[:2]
     names = ["first objective", "second objective"]
     if len(weights) == 1:
-        scores = np.column_stack([scores, list(map(_size, individuals))])
+        scores = np.column_stack([scores, [_size(each, pset) for each in individuals]])
         weights, names = (weights[0], -1.0), ["fitness", "size"]
     scores = np.unique(scores[np.isfinite(scores).all(axis=1)], axis=0)
     if not len(scores):
@@ -158,7 +169,8 @@ def prediction(
     function = compile(individual, pset, steps=steps, rng=rng)
     if not callable(function):
         raise ValueError("the primitive set has no inputs, so there is nothing to predict from")
-    outputs = function(*data.columns[data.column_of(function.table.inputs)])
+    inputs = (function.express() if is_tree(individual) else function).table.inputs
+    outputs = function(*data.columns[data.column_of(inputs)])
     outputs = drawable(outputs if isinstance(outputs, tuple) else [outputs])
     if len(outputs) != data.n_targets:
         raise ValueError(f"there are {len(outputs)} outputs, but y has {data.n_targets} columns")
