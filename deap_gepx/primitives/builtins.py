@@ -400,8 +400,8 @@ def _if_whole(bits: Any, a: Any, b: Any) -> Any:
 
 
 _BITWISE = (
-    "np.where(({0} %% 1 == 0) & ({1} %% 1 == 0),"
-    " np.asarray({0}).astype(int) %s np.asarray({1}).astype(int), np.nan)"
+    "np.where(({0} %% 1 == 0) & ({1} %% 1 == 0) & (np.maximum(np.abs({0}), np.abs({1})) < 2.0**63),"
+    " np.asarray({0}).astype(np.int64) %s np.asarray({1}).astype(np.int64), np.nan)"
 )
 
 

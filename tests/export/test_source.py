@@ -52,6 +52,8 @@ def test_source_computes_what_compile_does(kind):
 @pytest.mark.parametrize("name", sorted(set(BUILTINS) - {"unif"}))
 def test_each_built_in_agrees_on_awkward_values(name):
     arity, values = arity_of(BUILTINS[name]), [0.0, -1.5, 2.0, 3.0, math.inf, -math.inf, math.nan]
+    if arity < 3:
+        values += [-0.0, 0.5, 1.0, -1.0, 1e-200, -1e200, 2.0**62, 2.0**63, -(2.0**63), 1e19]
     pset = gx.PrimitiveSet(["a", "b", "c"][:arity], [name])
     program = gx.Program.from_prefix([name, *"abc"[:arity]], pset)
     rows = np.array(list(itertools.product(values, repeat=arity)))
