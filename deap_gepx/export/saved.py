@@ -22,11 +22,11 @@ from deap_gepx.export.saved_tables import (
     read_layout,
     read_table,
 )
-from deap_gepx.export.values import decode, encode, replacing
+from deap_gepx.export.values import array_bytes, decode, encode, replacing
 from deap_gepx.genomes.binary import BinaryChromosome
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.karva import KarvaChromosome
-from deap_gepx.genomes.layout import CODE, MACHINE, VALUE
+from deap_gepx.genomes.layout import CODE, LINEAR, MACHINE, VALUE
 from deap_gepx.genomes.machine import RegisterMachine
 from deap_gepx.genomes.prefix import PrefixChromosome
 from deap_gepx.genomes.trees import is_tree
@@ -35,6 +35,10 @@ from deap_gepx.primitives.table import SymbolTable, is_number
 
 FORMAT, VERSION = "deap_gepx", 1
 _GENOMES = (PrefixChromosome, BinaryChromosome, KarvaChromosome, RegisterMachine)
+# What a document's arrays may take in memory: so many bytes, and more for each byte of its text.
+_FREE_BYTES, _MAX_INFLATION = 32 << 20, 64
+# A row of a machine's matrix, for functions of up to three operands.
+_WEIGHT_BYTES = 40
 
 
 def _describe_node(node: Any) -> list[Any]:
@@ -131,10 +135,17 @@ class Reader:
 
     def _genome(self, described: dict[str, Any]) -> Genome:
         layout = self.layouts[described["layout"]]
-        matrix = np.zeros((layout.header + len(described["sites"]), layout.width))
         weights, constants = decode(described["weights"]), described["constants"]
+        is_machine = layout.kind == MACHINE
+        # NumPy would repeat one number for any count that the layout claims.
+        n_constants = layout.header - layout.n_weights if is_machine else len(described["sites"])
+        if len(constants) != n_constants or (
+            weights is not None and len(weights) != layout.n_weights
+        ):
+            raise ValueError("a genome has the wrong number of constants or weights")
+        matrix = np.zeros((layout.header + len(described["sites"]), layout.width))
         matrix[: layout.n_weights, VALUE] = np.nan if weights is None else weights
-        if layout.kind == MACHINE:
+        if is_machine:
             matrix[layout.n_weights : layout.header, VALUE] = constants
             matrix[layout.header :] = np.reshape(described["sites"], (-1, layout.width))
         else:
@@ -199,6 +210,29 @@ def _checksum(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
+def _parsed(text: bytes) -> Any:
+    """Parse a document, unless what it describes would take far more memory than it does."""
+    n_bytes = n_unfitted = n_weights = 0
+
+    def count(data: dict[str, Any]) -> dict[str, Any]:
+        nonlocal n_bytes, n_unfitted, n_weights
+        n_bytes += array_bytes(data)
+        # One null stands for all the weights of a machine that is not yet fitted.
+        n_unfitted += data.get("weights", ()) is None
+        if data.get("linker") == LINEAR and isinstance(data.get("outputs"), int):
+            n_weights = max(n_weights, data["outputs"])
+        return data
+
+    document = json.loads(text, object_hook=count)
+    n_bytes += n_unfitted * n_weights * _WEIGHT_BYTES
+    if n_bytes > _FREE_BYTES + _MAX_INFLATION * len(text):
+        raise Refusal(
+            f"its arrays would take {n_bytes:,} bytes, too many for a file of {len(text):,}; "
+            "save text in lists, or in arrays that are no wider than it needs"
+        )
+    return document
+
+
 def sealed(content: dict[str, Any], name: str = FORMAT) -> bytes:
     document = {
         "format": name,
@@ -206,11 +240,13 @@ def sealed(content: dict[str, Any], name: str = FORMAT) -> bytes:
         "checksum": _checksum(content),
         "content": content,
     }
-    return json.dumps(document, allow_nan=False).encode()
+    text = json.dumps(document, allow_nan=False).encode()
+    _parsed(text)  # fail now, not when loading
+    return text
 
 
 def unsealed(text: bytes, name: str = FORMAT) -> dict[str, Any]:
-    document = json.loads(text)
+    document = _parsed(text)
     if document["format"] != name:
         raise Refusal(f"it is not a {name} file")
     if document["version"] != VERSION:

@@ -2,9 +2,10 @@
 
 import array
 import contextlib
+import functools
 import math
 import os
-import tempfile
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -12,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_ARRAY_OBJECT = 128  # bytes
 
 
 def encode(value: Any) -> Any:
@@ -50,21 +52,71 @@ def decode(data: Any) -> Any:
     if tag == "array":
         return array.array(content[0], decode(content[1]))
     if tag in ("ndarray", "scalar"):
-        dtype = np.dtype(content[0])
-        if dtype.kind not in "fiubU" or dtype.itemsize > 1 << 16:
-            raise ValueError(f"unexpected dtype {dtype}")
-        values = np.array(decode(content[2]), dtype).reshape(content[1])
+        dtype, items = np.dtype(content[0]), [decode(item) for item in content[2]]
+        # Nested items would be more than `array_bytes` has counted.
+        if dtype.kind not in "fiubU" or not {*map(type, items)} <= {bool, int, float, str}:
+            raise ValueError(f"an array of {dtype} is not a flat list of numbers or text")
+        values = np.array(items, dtype).reshape(content[1])
         return values if tag == "ndarray" else values[()]
     return _CONTAINERS[tag](decode(content))
 
 
+def array_bytes(data: dict[str, Any]) -> int:
+    """Return the memory that decoding one JSON object as an array can take, or 0 for any other."""
+    content = data.get("ndarray", data.get("scalar"))
+    if content is None:
+        return 0
+    dtype, shape, items = content
+    if not items:  # it can still have any number of empty rows, each an object once it is listed
+        return _ARRAY_OBJECT * math.prod(max(length, 1) for length in map(int, shape))
+    # Text of no stated width takes that of its longest item.
+    return len(items) * (np.dtype(dtype).itemsize or 4 * max(len(str(item)) for item in items))
+
+
+@contextlib.contextmanager
+def _only_saver(folder: Path) -> Iterator[None]:
+    """Wait for other savers in a folder, where it can be locked. A killed one holds no lock."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Closing would not release it while a process forked meanwhile has a copy.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        yield
+
+
+def _copy_access(old: os.stat_result, path: Path) -> None:
+    for owners in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(AttributeError, OSError):  # not on Windows, nor for every user
+            os.chown(path, *owners)
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        path.chmod(stat.S_IMODE(old.st_mode))
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is whole and on the disk."""
+    """Open a file that takes the place and mode of `path` once it is whole and on the disk."""
     target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
-        with open(Path(folder, target.name), "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, target)
+    # The name is fixed, so that each save clears away what a killed one left.
+    draft = target.with_name(f".{target.name}.saving")
+    with _only_saver(target.parent):
+        old = target.stat() if target.exists() else None
+        opener = functools.partial(os.open, mode=old.st_mode & 0o600 if old else 0o666)
+        draft.unlink(missing_ok=True)
+        try:
+            with open(draft, "xb", opener=opener) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                # A lock does not reach other hosts, whose draft may be only half written.
+                if not os.path.samestat(os.fstat(file.fileno()), draft.stat()):
+                    raise OSError(f"another process is saving {target}; give each its own path")
+            if old:
+                _copy_access(old, draft)
+            os.replace(draft, target)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise

@@ -1,7 +1,13 @@
 import contextlib
+import hashlib
 import json
+import os
 import pickle
 import random
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +16,7 @@ from support import KINDS, ROOT, individual_class, random_trees, rich_set, sampl
 
 import deap_gepx as gx
 from deap_gepx.export.saved import sealed
+from deap_gepx.export.values import replacing
 
 
 @pytest.fixture
@@ -130,3 +137,100 @@ def test_files_of_format_one_open():
     expected = json.loads((ROOT / "tests" / "saved" / "population_1_outputs.json").read_text())
     loaded = gx.load(ROOT / "tests" / "saved" / "population_1.json", pset=rich_set())
     assert [gx.compile(each, rich_set())(0.7, 1.3) for each in loaded] == pytest.approx(expected)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+@pytest.mark.parametrize("mode", [0o600, 0o666, 0o440], ids=oct)
+def test_a_file_keeps_its_mode(mode, path):
+    gx.save([0], path)
+    (plain := path.with_name("plain")).touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(mode)
+    with replacing(path) as file:
+        assert os.fstat(file.fileno()).st_mode & 0o777 & ~mode == 0
+    assert path.stat().st_mode & 0o777 == mode
+
+
+def test_killed_saves_do_not_pile_up(path):
+    gx.save([0], path)
+    dying = (
+        "import os, runpy, sys\n"
+        "with runpy.run_path(sys.argv[1])['replacing'](sys.argv[2]): os._exit(9)"
+    )
+    for _ in range(3):
+        command = [sys.executable, "-c", dying, sys.modules[replacing.__module__].__file__, path]
+        assert subprocess.run(command).returncode == 9
+    assert (gx.load(path), len(os.listdir(path.parent))) == ([0], 2)
+    gx.save([1], path)
+    with pytest.raises(KeyboardInterrupt), replacing(path):
+        raise KeyboardInterrupt
+    assert (gx.load(path), os.listdir(path.parent)) == ([1], [path.name])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere a second saver is refused")
+def test_savers_can_share_a_path(path):
+    def save_and_load(number):
+        gx.save([number] * 2000, path)
+        return gx.load(path)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(each == each[:1] * 2000 for each in pool.map(save_and_load, range(40)))
+
+
+def rewrite(path, change):
+    document = json.loads(path.read_text())
+    change(content := document["content"])
+    document["checksum"] = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    path.write_text(json.dumps(document))
+
+
+def assert_refused_at_once(path, **options):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"saved\.json"):
+            gx.load(path, **options)
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "sequence",
+    [
+        {"ndarray": ["<U16384", [2000], [""] * 2000]},
+        [{"ndarray": ["<U16384", [2], ["", ""]]}] * 1000,
+        {"ndarray": ["<U16384", [2000], [[""] * 2000]]},
+        {"ndarray": ["<U16384", [2000], [{"ndarray": ["<i8", [2000], [0] * 2000]}]]},
+        {"ndarray": ["U", [2001], ["a" * 16384] + [""] * 2000]},
+        {"tuple": {"ndarray": ["<f8", [10**6, 0], []]}},
+    ],
+)
+def test_arrays_that_would_inflate_are_refused(sequence, path):
+    gx.save([0], path)
+    rewrite(path, lambda content: content["items"][0].update(sequence=sequence))
+    assert_refused_at_once(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ({"n_read_only": 5000}, {"constants": 1.0}),
+        ({"n_read_only": 5000}, {"constants": [1.0]}),
+        ({"n_connectors": 5000, "outputs": 5000, "linker": "linear"}, {"weights": [1.0]}),
+        ({"n_connectors": 5000, "outputs": 5000, "linker": "linear"}, {}),
+    ],
+)
+def test_machines_that_would_inflate_are_refused(options, changes, path):
+    gx.save(sample("machine", 1, length=1, **options), path)
+    rewrite(path, lambda content: content.update(items=[content["items"][0] | changes] * 1000))
+    assert_refused_at_once(path)
+
+
+def test_what_is_saved_can_be_loaded(path):
+    (individual,) = sample("prefix", 1)
+    individual.notes = [np.full(5000, "a", "<U256"), np.str_("a" * 20_000), np.empty((3, 0))]
+    gx.save(individual, path)
+    np.testing.assert_equal(gx.load(path).notes, individual.notes)
+    individual.notes = np.zeros(2000, "<U16384")
+    with pytest.raises(ValueError, match="no wider than it needs"):
+        gx.save(individual, path)
