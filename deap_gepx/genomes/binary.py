@@ -14,13 +14,21 @@ import numpy as np
 
 from deap_gepx.genomes.chromosome import SITE, Chromosome, split_genes
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
-from deap_gepx.genomes.drawing import draw_gene, draw_value
+from deap_gepx.genomes.drawing import count_ephemerals, draw_constant, draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.items import symbol_items
-from deap_gepx.genomes.layout import BINARY, CODE, VALUE, one_of, unpack, whole_number
+from deap_gepx.genomes.layout import (
+    BINARY,
+    CODE,
+    VALUE,
+    drawn_constants,
+    one_of,
+    unpack,
+    whole_number,
+)
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Record, inline, kernel
+from deap_gepx.primitives.jit import Pointer, Record, helper, inline, kernel
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.randomness import Rng, below, undisturbed
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
@@ -68,17 +76,28 @@ def write_codon(sites: np.ndarray, start: int, code: int, turns: int, spec: Reco
         sites[start + bit, CODE] = index >> (spec.codon - 1 - bit) & 1
 
 
+@helper
+def draw_codon_value(
+    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray, stream: Pointer
+) -> float:
+    """Draw from the ephemeral that a codon spells, or else from any: a flip may bring it in."""
+    code = codon_symbol(sites, start, spec)
+    if code != _DROPPED and symbols[code].role == CONSTANT:
+        return draw_value(symbols[code], stream)
+    return draw_constant(spec, symbols, stream)
+
+
 @kernel
 def _draw(packed: bytes, content: bytearray, seed: int) -> None:
     spec, symbols = unpack(packed)
     sites = np.frombuffer(content, np.float64).reshape(-1, 2)
     stream = stack_cell(np.uint64(seed))
-    ephemeral = symbols[spec.literal - 1]
+    n_ephemerals = count_ephemerals(spec, symbols)
     for row in range(spec.header, len(sites)):
         if (row - spec.header) % spec.codon:
             sites[row, VALUE] = sites[row - 1, VALUE]
-        elif ephemeral.role == CONSTANT:
-            sites[row, VALUE] = draw_value(ephemeral, stream)
+        elif n_ephemerals:
+            sites[row, VALUE] = draw_constant(spec, symbols, stream)
         sites[row, CODE] = below(stream, 2)
     gene = np.empty((spec.gene_sites // spec.codon, 2))
     for g in range(spec.genes):
@@ -91,6 +110,8 @@ def _draw(packed: bytes, content: bytearray, seed: int) -> None:
             turns = 0 if spec.drop else below(stream, room // count + 1)
             start = spec.header + g * spec.gene_sites + i * spec.codon
             write_codon(sites, start, code, turns, spec)
+            if n_ephemerals > 1 and symbols[code].role == CONSTANT:
+                sites[start : start + spec.codon, VALUE] = gene[i, VALUE]
 
 
 @kernel
@@ -145,6 +166,13 @@ class BinaryLayout(ChromosomeLayout):
         wanted = np.isnan(values[..., :: self.codon])
         drawn = np.zeros(wanted.shape)
         drawn[wanted] = self.any_constants(int(wanted.sum()))
+        if len(draws := self.table.ephemerals) > 1:
+            genomes = sites.reshape(-1, *sites.shape[-2:])
+            for genome, own, new in zip(genomes, np.atleast_2d(wanted), np.atleast_2d(drawn)):
+                if own.any():
+                    codes = _codes(genome, self.packed)
+                    spelled = [k for k, code in enumerate(codes) if own[k] and code in draws]
+                    new[spelled] = drawn_constants(draws[codes[k]] for k in spelled)
         each_bit = np.repeat(drawn, self.codon, axis=-1)[..., : values.shape[-1]]
         np.copyto(values, each_bit, where=np.isnan(values))
 

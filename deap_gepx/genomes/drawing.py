@@ -34,6 +34,25 @@ def draw_value(symbol: Record, stream: Pointer) -> float:
 
 
 @inline
+def count_ephemerals(spec: Record, symbols: np.ndarray) -> int:
+    """They are the last of the terminals."""
+    count = 0
+    while symbols[spec.literal - 1 - count].role == CONSTANT:
+        count += 1
+    return count
+
+
+@helper
+def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
+    """Draw from any of the set's ephemerals, or from [-1, 1) if it has none."""
+    count = count_ephemerals(spec, symbols)
+    if count == 0:
+        return 2.0 * uniform(stream) - 1.0
+    back = below(stream, count) if count > 1 else 0
+    return draw_value(symbols[spec.literal - 1 - back], stream)
+
+
+@inline
 def put_symbol(sites: np.ndarray, at: int, code: int, symbols: np.ndarray, stream: Pointer) -> None:
     sites[at, CODE] = code
     sites[at, VALUE] = draw_value(symbols[code], stream) if symbols[code].role == CONSTANT else 0.0

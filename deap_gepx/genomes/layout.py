@@ -134,8 +134,8 @@ class Layout:
         raise NotImplementedError
 
     def any_constants(self, count: int) -> np.ndarray:
-        """Draw from the set's ephemerals."""
-        draws = list(self.table.ephemerals.values())
+        """Draw from the ephemerals that are callables. Kernels have given ranges their share."""
+        draws = [draw for draw in self.table.ephemerals.values() if not isinstance(draw, Uniform)]
         return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
 
     def check(self, sites: np.ndarray, lengths: np.ndarray) -> None:

@@ -20,12 +20,12 @@ from deap_gepx.engine.steps import (
     lower_machines,
 )
 from deap_gepx.genomes.chromosome_layout import linked_table
-from deap_gepx.genomes.drawing import draw_value
+from deap_gepx.genomes.drawing import draw_constant
 from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, one_of, unpack, whole_number
 from deap_gepx.primitives.intrinsics import stack_cell
 from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
-from deap_gepx.primitives.randomness import below, uniform
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.randomness import below
+from deap_gepx.primitives.table import SymbolTable
 
 ORDERS = ("random", "shared", "sequential")
 
@@ -41,13 +41,6 @@ def draw_step(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Point
     step[TARGET] = below(stream, spec.n_connectors)
     for k in range(len(step) - ARGS):
         step[ARGS + k] = draw_register(spec, stream) if k < symbols[code].arity else 0
-
-
-@inline
-def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
-    """Draw from the set's ephemeral, or from [-1, 1) if it has none."""
-    last = symbols[spec.literal - 1]
-    return draw_value(last, stream) if last.role == CONSTANT else 2.0 * uniform(stream) - 1.0
 
 
 @kernel

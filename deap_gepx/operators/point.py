@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from deap_gepx.engine.steps import ARGS, FUNCTION_CODE, TARGET
-from deap_gepx.genomes.drawing import draw_symbol, draw_value, put_symbol
+from deap_gepx.genomes.binary import draw_codon_value
+from deap_gepx.genomes.drawing import draw_constant, draw_symbol, draw_value, put_symbol
 from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
-from deap_gepx.genomes.machine_layout import draw_constant, draw_register
+from deap_gepx.genomes.machine_layout import draw_register
 from deap_gepx.operators.sequence import require_sequence
 from deap_gepx.operators.variation import OURS, Mutation, probability, takes_arrays
 from deap_gepx.primitives.intrinsics import stack_cell
@@ -110,7 +111,9 @@ def _perturb(
             if sigma >= 0:
                 moved = value + sigma * gaussian(stream)
                 value = moved if abs(moved) < np.inf else value
-            elif not symbolic:
+            elif spec.kind == BINARY:
+                value = draw_codon_value(genome, row, spec, symbols, stream)
+            elif spec.kind == MACHINE:
                 value = draw_constant(spec, symbols, stream)
             elif code != spec.literal:
                 value = draw_value(symbols[code], stream)
