@@ -14,7 +14,7 @@ from deap_gepx.engine.scalar import program_code
 from deap_gepx.engine.steps import Frame, finite_numbers, lower_machines, one_machine
 from deap_gepx.engine.text import format_program
 from deap_gepx.engine.tiles import interpret
-from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.pset import explain_uncalled, table_of
 from deap_gepx.primitives.table import FUNCTION, INPUT, Kernels, SymbolTable
 
 
@@ -157,7 +157,11 @@ class Program(Compiled):
         return python_steps(self.batch, as_numbers=False)
 
     def _on_objects(self, args: tuple[Any, ...]) -> Any:
-        return self._steps.run(*args)
+        try:
+            return self._steps.run(*args)
+        except TypeError as error:
+            explain_uncalled(error, self.table)
+            raise
 
 
 def _restore(table: SymbolTable, *arrays: np.ndarray) -> Program:

@@ -1,5 +1,6 @@
 """`PrimitiveSet`, and the symbol table of any DEAP primitive set."""
 
+import gc
 import inspect
 import math
 import weakref
@@ -25,6 +26,34 @@ from deap_gepx.primitives.table import (
 )
 
 
+def _as_leaf(function: Any) -> str:
+    """Return the advice for a function of no arguments."""
+    name = getattr(function, "__name__", "")
+    name = name if name.isidentifier() else "function"
+    return (
+        f"give its value with constants=[{name}()] or pset.addTerminal({name}()), or have it draw "
+        f'constants with ephemeral={name} or pset.addEphemeralConstant("{name}", {name})'
+    )
+
+
+def _no_operands(function: Any) -> ValueError:
+    return ValueError(f"{function!r} takes no operands, so it is a leaf: {_as_leaf(function)}")
+
+
+def explain_uncalled(error: TypeError, table: SymbolTable) -> None:
+    """Raise an error with advice if `error` came of using a callable terminal as a number."""
+    for entry in table.entries:
+        if (
+            entry.role == FIXED
+            and callable(entry.value)
+            and type(entry.value).__name__ in str(error)
+        ):
+            raise TypeError(
+                f"{error}. The terminal {entry.name!r} is passed on as it is, and never called. "
+                f"If it stands for a number, {_as_leaf(entry.value)}"
+            ) from error
+
+
 def _arity(function: Callable[..., Any]) -> int:
     if id(function) in KIN:
         return arity_of(KIN[id(function)])
@@ -33,7 +62,9 @@ def _arity(function: Callable[..., Any]) -> int:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        parameters = []
+        parameters = [inspect.Parameter("unknown", inspect.Parameter.VAR_POSITIONAL)]
+    if all(p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) for p in parameters):
+        raise _no_operands(function)
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     arity = sum(p.kind in positional and p.default is p.empty for p in parameters)
     if arity == 0:
@@ -115,10 +146,16 @@ class PrimitiveSet(gp.PrimitiveSet):
             self.addPrimitive(entry.value, entry.arity, self._free_name(entry.name))
         for constant in constants:
             if not is_number(constant) or not math.isfinite(constant):
-                raise ValueError(f"the constant {constant!r} is not a finite number")
+                advice = f": {_as_leaf(constant)}" if callable(constant) else ""
+                raise ValueError(f"the constant {constant!r} is not a finite number{advice}")
             self.addTerminal(constant.item() if isinstance(constant, np.generic) else constant)
         if ephemeral is not None:
             self.addEphemeralConstant(self._free_name("ephemeral"), _drawing(ephemeral))
+
+    def addPrimitive(self, primitive: Any, arity: int, name: str | None = None) -> None:
+        if arity == 0:
+            raise _no_operands(primitive)
+        super().addPrimitive(primitive, arity, name)
 
     def _free_name(self, name: str) -> str:
         candidates = (f"{name}_{k}" if k > 1 else name for k in range(1, len(self.mapping) + 2))
@@ -164,6 +201,25 @@ def table_of(pset: Any) -> SymbolTable:
     return known[1]
 
 
+def _is_adf(node: gp.Primitive, pset: gp.PrimitiveSetTyped) -> bool:
+    """Tell whether `addADF` made a node. DEAP does not record that."""
+    if node.name not in pset.context:
+        return True
+    # `gp.compileADF` leaves what `gp.compile` made: a value, or a function with no built-ins.
+    meaning = pset.context[node.name]
+    if node.arity and getattr(meaning, "__globals__", {}).get("__builtins__", {}) is not None:
+        return False
+    # A user may add such a function too, but only an ADF shares its set's list of input types.
+    holders = (
+        vars(holder) if isinstance(holder, gp.PrimitiveSetTyped) else holder
+        for holder in gc.get_referrers(node.args)
+    )
+    return any(
+        type(holder) is dict and holder.get("ins") is node.args and holder.get("name") == node.name
+        for holder in holders
+    )
+
+
 def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
     functions, fixed, ephemerals = [], [], []
     kinds = {pset.ret, *pset.ins}
@@ -173,8 +229,9 @@ def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
         kinds.add(node.ret)
         if isinstance(node, gp.Primitive):
             kinds.update(node.args)
-            # An ADF has no function until its own tree is compiled.
-            meaning = _wrapped(pset.context[node.name]) if node.name in pset.context else None
+            if _is_adf(node, pset):
+                raise ValueError(f"{node.name!r} is an ADF, which only gp.compileADF can run")
+            meaning = _wrapped(pset.context[node.name])
             functions.append(Entry(node.name, FUNCTION, node.arity, meaning))
         elif isinstance(node, gp.MetaEphemeral):
             ephemerals.append(Entry(node.name, CONSTANT, 0, _wrapped(as_range(node.func))))
@@ -182,9 +239,6 @@ def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
             fixed.append(Entry(node.name, FIXED, 0, _wrapped(node.value)))
         elif node.value not in pset.arguments:
             fixed.append(Entry(node.value, FIXED, 0, _wrapped(pset.context[node.value])))
-    for entry in functions:
-        if entry.meaning is None:
-            raise ValueError(f"{entry.name!r} is an ADF, which only gp.compileADF can run")
     terminals = [*(Entry(name, INPUT) for name in pset.arguments), *fixed, *ephemerals]
     entries = (*functions, *terminals, Entry("constant", CONSTANT))
     return symbol_table(entries, len(functions), len(terminals), kinds != {object})
