@@ -13,6 +13,7 @@ import numpy as np
 from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.reference import python_steps
 from deap_gepx.primitives.callbacks import call_kernel
+from deap_gepx.primitives.pset import explain_uncalled
 from deap_gepx.primitives.python_calls import on_lanes, on_numbers
 from deap_gepx.primitives.readings import Reading
 from deap_gepx.primitives.table import SymbolTable, is_number
@@ -172,10 +173,12 @@ def outputs_in_python(
 
 def _by_rows(program: Batch, forms: Forms, columns: np.ndarray) -> np.ndarray:
     steps = python_steps(program, forms)
-    with np.errstate(all="ignore"):
-        rows = on_lanes(
-            lambda _, *inputs: steps.run(*inputs), [np.zeros(columns.shape[1]), *columns]
-        )
+    try:
+        with np.errstate(all="ignore"):
+            rows = on_lanes(lambda _, *row: steps.run(*row), [np.zeros(columns.shape[1]), *columns])
+    except TypeError as error:
+        explain_uncalled(error, program.table)
+        raise
     outputs = np.empty((len(rows), len(steps.outputs)))
     for row, values in zip(outputs, rows):
         if not all(map(is_number, values if isinstance(values, tuple) else [values])):
