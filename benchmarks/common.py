@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 
 import deap_gepx as gx
+from deap_gepx.engine import tiles
 
 ARITHMETIC = ["add", "sub", "mul", "div"]
 MIXED = [*ARITHMETIC, "sin", "exp"]
@@ -28,8 +29,12 @@ def fastest(*functions, rounds=7):
 def without_shortcuts(function):
     """Wrap `function` so that every program runs in full, as in the peers."""
 
+    def folding(reducers, targets, weights, dtype, stop_at_failure):
+        return tiles.folding(reducers, targets, weights, dtype, False)
+
     def wrapped():
         with (
+            mock.patch("deap_gepx.evaluation.runner.folding", folding),
             mock.patch.object(gx.Evaluator, "for_one_run", lambda evaluator: evaluator),
             mock.patch("deap_gepx.engine.tiles._SHARING_ROWS", float("inf")),
         ):

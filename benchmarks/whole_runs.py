@@ -115,15 +115,16 @@ def against_operon(n_rows, ngen):
     print(f"{n_rows} rows. Operon: {rate:,.0f} evaluations/s at size {size:.1f}")
     pset = gx.PrimitiveSet(INPUTS, ARITHMETIC, ephemeral=(-1, 1))
     for make, dtype in itertools.product((long_karva, karva), ("float32", "float64")):
-        run = functools.partial(
-            evolve, pset, gx.Evaluator(X, y, dtype=dtype, n_jobs=1), 1000, ngen, make
-        )
+
+        def run(make=make, dtype=dtype):
+            return evolve(pset, gx.Evaluator(X, y, dtype=dtype, n_jobs=1), 1000, ngen, make)
+
         (usual,), (counts, sizes) = fastest(run, rounds=2), run().select("nevals", "size")
         (seconds,) = fastest(without_shortcuts(run), rounds=2)
         ours, own_size = sum(counts) / seconds, np.average(sizes, weights=counts)
         corrected = f"corrected {ours * own_size / (rate * size):.1f}×  (target 5×)"
         print(f"    {make.__name__}, {dtype}: {ours:,.0f} at size {own_size:.1f}; {corrected}")
-        print(f"        remembering and sharing make the run {seconds / usual:.2f}× faster")
+        print(f"        early exit, remembering and sharing make the run {seconds / usual:.2f}× faster")
 
 
 def scaling():

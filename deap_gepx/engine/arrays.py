@@ -83,7 +83,7 @@ def _as_written(constant: Any) -> Any:
     return int(constant) if is_whole and repr(constant) != "-0.0" else constant
 
 
-def _run(program: Batch, forms: Forms, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
+def _run(program: Batch, forms: Forms, arrays: Sequence[Any]) -> tuple[Any, ...]:
     for user in _users_in(program):
         if user.reading is Reading.EITHER:
             raise TwoReadings(user.name)

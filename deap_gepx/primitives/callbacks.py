@@ -52,8 +52,13 @@ def guarded(kernel: Callable[..., Any], *arguments: Any) -> Any:
             raise_held()
 
 
+def _after_fork() -> None:
+    _held.clear()
+    N_HELD[0] = 0
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: (_held.clear(), N_HELD.fill(0)))
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

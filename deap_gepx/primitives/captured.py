@@ -16,6 +16,7 @@ import numpy as np
 
 _LIBRARIES = {"math", "cmath", "numpy", "operator", "random"}
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_BOUND = (types.MethodType, types.BuiltinMethodType)
 # What a place holds while it has no value.
 _UNSET = object()
 
@@ -73,7 +74,7 @@ def _standard_library() -> str:
 
 
 def is_random(value: Any) -> bool:
-    owner = value.__self__ if isinstance(value, types.MethodType | type(len)) else value
+    owner = value.__self__ if isinstance(value, _BOUND) else value
     return owner is random or owner is np.random or isinstance(owner, _GENERATORS)
 
 

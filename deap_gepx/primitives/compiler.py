@@ -28,7 +28,7 @@ def _require(condition: bool) -> None:
 
 
 @inline
-def _is_exact(number: Any) -> bool:
+def _is_exact(number: Any) -> Any:
     return abs(np.float64(number)) < _LARGEST
 
 

@@ -326,7 +326,7 @@ def symbol_table(
 ) -> SymbolTable:
     # The key must not hold a user's function, which may well hold the table.
     named = ((*e[:3], id(e.meaning)) if isinstance(e.meaning, Portable) else (e,) for e in entries)
-    key = (*named, n_functions, n_terminals, typed)
+    key: Any = (*named, n_functions, n_terminals, typed)
     return _tables.get(key) or _tables.setdefault(key, SymbolTable(entries, *key[-3:]))
 
 
