@@ -3,6 +3,8 @@
 import importlib.util
 from typing import Any
 
+from deap_gepx._checks import WORST
+from deap_gepx.additive.climbing import mutClimb
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import eaGEP
 from deap_gepx.algorithms.islands import eaIslands
@@ -15,10 +17,9 @@ from deap_gepx.engine.steps import Step
 from deap_gepx.evaluation.classify import classifier
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.evaluation.evaluator import map as map
-from deap_gepx.evaluation.rubrics import WORST, SelectionRange, rubric
+from deap_gepx.evaluation.rubrics import SelectionRange, rubric
 from deap_gepx.export import plot
 from deap_gepx.export.latex import to_latex
-from deap_gepx.export.saved import load, save
 from deap_gepx.export.source import to_source
 from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.export.trees import to_tree
@@ -27,7 +28,7 @@ from deap_gepx.genomes.front_ends import compile as compile
 from deap_gepx.genomes.karva import KarvaChromosome
 from deap_gepx.genomes.machine import RegisterMachine
 from deap_gepx.genomes.prefix import PrefixChromosome
-from deap_gepx.operators.climbing import mutClimb
+from deap_gepx.io.saved import load, save
 from deap_gepx.operators.lexicase import selLexicase
 from deap_gepx.operators.machine import cxMultiset, mutEffective, mutInsertDelete
 from deap_gepx.operators.pareto import selNSGA2
@@ -41,7 +42,7 @@ from deap_gepx.operators.tuning import mutCreep, mutTune
 from deap_gepx.operators.validity import keepValid
 from deap_gepx.primitives.pset import PrimitiveSet
 from deap_gepx.primitives.record import primitive
-from deap_gepx.primitives.user_functions import SlowPrimitiveWarning
+from deap_gepx.primitives.user.function import SlowPrimitiveWarning
 
 __version__ = "0.1.0"
 

@@ -5,13 +5,18 @@ import sys
 from pathlib import Path
 
 LAYERS = [
+    "_checks",
+    "_jit",
     "primitives",
+    "ir",
     "engine",
     "genomes",
     "evaluation",
     "operators",
+    "io",
     "export",
     "algorithms",
+    "additive",
     "estimators",
 ]
 

@@ -1,4 +1,4 @@
-"""Write deap_gepx/primitives/coefficients.py: python scripts/derive_coefficients.py."""
+"""Write deap_gepx/_jit/coefficients.py: python scripts/derive_coefficients.py."""
 
 from pathlib import Path
 
@@ -67,7 +67,7 @@ def main():
     lines += ["# 2¹²⁸⁰ / π.", "INVERSE_PI = int("]
     lines += [f'    "{digits[i : i + 80]}"' + "," * (i == 240) for i in range(0, 320, 80)]
     lines += ["    16,", ")"]
-    target = Path(__file__).parents[1] / "deap_gepx" / "primitives" / "coefficients.py"
+    target = Path(__file__).parents[1] / "deap_gepx" / "_jit" / "coefficients.py"
     target.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -18,11 +18,11 @@ from deap import tools
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool
 from deap_gepx.evaluation.evaluator import Evaluator
-from deap_gepx.export.saved import Reader, Writer, reading, sealed, unsealed
-from deap_gepx.export.saved_tables import Refusal, describe_layout, describe_table
-from deap_gepx.export.values import decode, encode, replacing
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.population import Population
+from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
+from deap_gepx.io.tables import Refusal, describe_layout, describe_table
+from deap_gepx.io.values import decode, encode, replacing
 from deap_gepx.operators.variation import Wrapper
 from deap_gepx.primitives.table import code_digest
 

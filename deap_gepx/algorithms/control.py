@@ -17,14 +17,12 @@ from typing import Any
 import numpy as np
 from deap import base, tools
 
+from deap_gepx._checks import WORST, is_number, whole_number
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
 from deap_gepx.algorithms.hall import update_hall
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.pools import Pool, pool_of
 from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.evaluation.rubrics import WORST
-from deap_gepx.genomes.layout import whole_number
-from deap_gepx.primitives.table import is_number
 
 _FIELDS = ["gen", "nevals", "best", "median", "size", "invalid"]
 # Checkpoints take at most about this share of a run's time.

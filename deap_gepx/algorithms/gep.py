@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from deap_gepx._checks import whole_number
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.loop import (
     DEFAULT_CROSSOVERS,
@@ -12,7 +13,6 @@ from deap_gepx.algorithms.loop import (
     State,
 )
 from deap_gepx.algorithms.pools import Pool
-from deap_gepx.genomes.layout import whole_number
 
 
 class GepLoop(Loop):

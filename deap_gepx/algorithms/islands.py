@@ -5,6 +5,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import Rng, seed_from, undisturbed
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
 from deap_gepx.algorithms.loop import Loop, Spend, State
@@ -12,8 +14,6 @@ from deap_gepx.algorithms.messy import MessyLoop, eaMessy
 from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.algorithms.workers import Workers
-from deap_gepx.genomes.layout import whole_number
-from deap_gepx.primitives.randomness import Rng, seed_from, undisturbed
 
 _LOOPS: dict[Any, Any] = {eaGEP: GepLoop, eaPareto: ParetoLoop, eaMessy: MessyLoop}
 

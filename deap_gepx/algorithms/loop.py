@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deap_gepx._checks import probability, whole_number
+from deap_gepx._jit.randomness import gap_scale, seed_from
 from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import ArrayPool, Pool
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.point import draw_positions
-from deap_gepx.operators.variation import is_ours, probability
-from deap_gepx.primitives.randomness import gap_scale, seed_from
+from deap_gepx.operators.variation import is_ours
 
 # Called with a number of evaluations before they are made.
 Spend = Callable[[int], None]

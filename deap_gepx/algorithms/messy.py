@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import seed_from
 from deap_gepx.algorithms.gep import GepLoop, run_in_place
 from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rates, Spend, State
 from deap_gepx.algorithms.pools import Pool, pool_of
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Population
 from deap_gepx.operators.substructures import SubstructureLibrary
-from deap_gepx.primitives.randomness import seed_from
 
 
 def _uses(individuals: list[Any], code: int) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import seed_from
 from deap_gepx.algorithms.gep import run_in_place
 from deap_gepx.algorithms.loop import (
     DEFAULT_CROSSOVERS,
@@ -14,9 +16,7 @@ from deap_gepx.algorithms.loop import (
     State,
 )
 from deap_gepx.algorithms.pools import Pool
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
-from deap_gepx.primitives.randomness import seed_from
 
 
 def _objectives(pool: Pool) -> np.ndarray:

@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx._checks import (
+    FLOAT64,
+    is_number,
+)
 from deap_gepx.engine.reference import python_steps
-from deap_gepx.primitives.callbacks import call_kernel
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.pset import explain_uncalled
-from deap_gepx.primitives.python_calls import on_lanes, on_numbers
-from deap_gepx.primitives.readings import Reading
-from deap_gepx.primitives.table import SymbolTable, is_number
-from deap_gepx.primitives.user_functions import NeedsAllRows, TwoReadings, UserFunction
+from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.user.callbacks import call_kernel
+from deap_gepx.primitives.user.function import NeedsAllRows, TwoReadings, UserFunction
+from deap_gepx.primitives.user.python_calls import on_lanes, on_numbers
+from deap_gepx.primitives.user.readings import Reading
 
-_FLOAT64 = np.dtype(np.float64)
 _LARGEST_INT = 2**53
 
 Forms = dict[int, Callable[..., Any]]
@@ -46,7 +49,7 @@ def _row_by_row(user: UserFunction, compiled: bool, shape: Any, *operands: Any) 
     shape = np.broadcast_shapes(*(array.shape for array in arrays)) if arrays else shape
     columns = [np.broadcast_to(operand, shape).ravel() for operand in operands]
     if compiled:
-        return call_kernel(user.kernel(_FLOAT64).address, columns).reshape(shape)
+        return call_kernel(user.kernel(FLOAT64).address, columns).reshape(shape)
     return np.reshape(on_lanes(user.function, columns), shape)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import (
+    FLOAT64,
+)
+from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.engine.scalar import released, run_case
-from deap_gepx.primitives.callbacks import guarded
-from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import Kernels, SymbolTable
+from deap_gepx.primitives.user.callbacks import guarded
 
-FLOAT64 = np.dtype(np.float64)
 NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import finite_numbers
 from deap_gepx.engine.arrays import call_on_arrays, row_forms
-from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.calling import Compiled, numeric_array
-from deap_gepx.engine.prefix import prefix_batch
+from deap_gepx.engine.machines.frame import Frame, lower_machines, one_machine
 from deap_gepx.engine.reference import number_forms, python_steps
 from deap_gepx.engine.scalar import program_code
-from deap_gepx.engine.steps import Frame, finite_numbers, lower_machines, one_machine
-from deap_gepx.engine.text import format_program
 from deap_gepx.engine.tiles import interpret
+from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.lowering import prefix_batch
+from deap_gepx.ir.printer import format_program
 from deap_gepx.primitives.pset import explain_uncalled, table_of
 from deap_gepx.primitives.table import FUNCTION, INPUT, Kernels, SymbolTable
 

@@ -14,15 +14,15 @@ import numba
 import numpy as np
 from numba import types
 
-from deap_gepx.primitives import elementary
-from deap_gepx.primitives.intrinsics import (
+from deap_gepx._jit.intrinsics import (
     call_address,
     cast_pointer,
     pointer_to,
     stack_cell,
     stack_floats,
 )
-from deap_gepx.primitives.jit import Pointer, address_of, inline, specialise
+from deap_gepx._jit.policy import Pointer, address_of, inline, specialise
+from deap_gepx.primitives import elementary
 
 # Bound for each reducer by `specialise`.
 LOSS: Any = None

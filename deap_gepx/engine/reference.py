@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.builtins import BUILTINS
-from deap_gepx.primitives.python_calls import on_numbers
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
+from deap_gepx.primitives.user.python_calls import on_numbers
 
 # A function and the slots of its operands. The usual arities are spelled out, for speed: the last
 # item is -1 for one operand, and None if the one before is a list of any number.

@@ -12,11 +12,7 @@ from typing import Any
 import llvmlite.binding
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.schedule import FILL, schedule
-from deap_gepx.engine.steps import FUNCTION_CODE, TARGET, Frame, Wiring
-from deap_gepx.primitives.callbacks import N_HELD, call_and_raise, raise_held
-from deap_gepx.primitives.intrinsics import (
+from deap_gepx._jit.intrinsics import (
     call_address,
     cast_pointer,
     pointer_to,
@@ -24,9 +20,13 @@ from deap_gepx.primitives.intrinsics import (
     word_at,
     words_named,
 )
-from deap_gepx.primitives.jit import for_users, helper, kernel
-from deap_gepx.primitives.randomness import below
+from deap_gepx._jit.policy import for_users, helper, kernel
+from deap_gepx._jit.randomness import below
+from deap_gepx.engine.machines.frame import FUNCTION_CODE, TARGET, Frame, Wiring
+from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import Kernels
+from deap_gepx.primitives.user.callbacks import N_HELD, call_and_raise, raise_held
 
 _MAGIC = 0x6765707872756E31
 (

@@ -6,8 +6,8 @@ has in place of an operand the index of the constant to fill its target with.
 
 import numpy as np
 
-from deap_gepx.primitives.intrinsics import keep_alive, pointer_to, select
-from deap_gepx.primitives.jit import Pointer, allocating, helper, inline
+from deap_gepx._jit.intrinsics import keep_alive, pointer_to, select
+from deap_gepx._jit.policy import Pointer, allocating, helper, inline
 from deap_gepx.primitives.table import INPUT
 
 FILL = -1

@@ -6,10 +6,10 @@ leave the L1 cache, which pays only if enough work is saved.
 
 import numpy as np
 
+from deap_gepx._jit.intrinsics import to_bits
+from deap_gepx._jit.policy import allocating, helper
+from deap_gepx._jit.randomness import scramble
 from deap_gepx.engine.schedule import FILL, reuse_registers, schedule
-from deap_gepx.primitives.intrinsics import to_bits
-from deap_gepx.primitives.jit import allocating, helper
-from deap_gepx.primitives.randomness import scramble
 
 _WORTHWHILE = 0.8  # the most steps that may be left
 _MAX_ITEMS = 1 << 21  # in all registers together

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx._jit.intrinsics import call_address, keep_alive, pointer_to, stack_cell
+from deap_gepx._jit.policy import Pointer, allocating, inline, kernel_per_dtype
+from deap_gepx._jit.randomness import GOLDEN, substream
 from deap_gepx.engine.reducers import N_SETTINGS, Reducer, absolute, reducer_address, squared, total
 from deap_gepx.engine.schedule import FILL, schedule
 from deap_gepx.engine.sharing import schedule_shared
-from deap_gepx.engine.threads import in_parallel
-from deap_gepx.primitives.callbacks import guarded
-from deap_gepx.primitives.intrinsics import call_address, keep_alive, pointer_to, stack_cell
-from deap_gepx.primitives.jit import Pointer, allocating, inline, kernel_per_dtype
-from deap_gepx.primitives.randomness import GOLDEN, substream
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import Kernels
+from deap_gepx.primitives.user.callbacks import guarded
 
 TILE_BYTES = 3072
 _REGISTER_BYTES = 24 << 10
@@ -244,12 +243,12 @@ def interpret(
     work = int(starts[-1] - starts[0]) * n_rows
     can_share = not (keep_outputs or table.draws_numbers or kernels.in_python)
     if n_rows < _SHARING_ROWS or n_programs < 50 or not can_share:
-        in_parallel(task, n_programs, work, n_threads, kernels)
+        kernels.in_parallel(task, n_programs, work, n_threads)
     else:
         size = min(_SHARING_GROUP, -(-n_programs // n_threads))
         n_groups = -(-n_programs // size // n_threads) * n_threads
         size = -(-n_programs // n_groups)
-        in_parallel(sharing_task, n_groups, work, n_threads, kernels)
+        kernels.in_parallel(sharing_task, n_groups, work, n_threads)
     return totals, results
 
 

@@ -13,21 +13,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from deap_gepx.engine.parser import parse
+from deap_gepx._checks import is_number, whole_number
+from deap_gepx._jit.threads import thread_count
+from deap_gepx.additive.choice import choose, tidy_front
+from deap_gepx.additive.islands import explore
+from deap_gepx.additive.objective import Objective
+from deap_gepx.additive.sample import MAX_ROWS, canonical_sample
+from deap_gepx.additive.search import Search, Task
 from deap_gepx.engine.program import Program
-from deap_gepx.engine.threads import thread_count
-from deap_gepx.estimators.algebra import Expression, from_prefix
-from deap_gepx.estimators.choice import choose, tidy_front
 from deap_gepx.estimators.front import Front, Row
-from deap_gepx.estimators.islands import explore
-from deap_gepx.estimators.rows import MAX_ROWS, canonical_sample
-from deap_gepx.estimators.search import Search, Task
 from deap_gepx.evaluation.data import by_columns
-from deap_gepx.evaluation.objectives import Objective
-from deap_gepx.genomes.layout import whole_number
+from deap_gepx.ir.algebra import Expression, from_prefix
+from deap_gepx.ir.parser import parse
 from deap_gepx.operators.substructures import template_of
 from deap_gepx.primitives.pset import PrimitiveSet, table_of
-from deap_gepx.primitives.table import SymbolTable, is_number
+from deap_gepx.primitives.table import SymbolTable
 
 FUNCTIONS = (
     "add",

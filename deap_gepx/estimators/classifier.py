@@ -8,10 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from deap_gepx._checks import WORST
+from deap_gepx.additive.objective import LogisticObjective
 from deap_gepx.estimators.base import OPTIONS, SymbolicModel
 from deap_gepx.estimators.front import Front, exact_sympy
-from deap_gepx.evaluation.objectives import LogisticObjective
-from deap_gepx.evaluation.rubrics import WORST
 from deap_gepx.export.latex import latex_of
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deap_gepx.additive.formulas import simple_form
 from deap_gepx.engine.program import Program
-from deap_gepx.engine.text import format_program
-from deap_gepx.estimators.formulas import simple_form
 from deap_gepx.export.symbolic import to_sympy
+from deap_gepx.ir.printer import format_program
 from deap_gepx.primitives.builtins import sp
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from deap_gepx.additive.objective import LossObjective, Objective
 from deap_gepx.engine.program import Program
 from deap_gepx.estimators.base import OPTIONS, SymbolicModel
 from deap_gepx.estimators.front import exact_sympy
-from deap_gepx.evaluation.objectives import LossObjective, Objective
 from deap_gepx.evaluation.signatures import takes_target_first
 from deap_gepx.export.latex import latex_of
 from deap_gepx.primitives.pset import PrimitiveSet

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from deap import gp
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx._jit.policy import kernel
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.evaluation.rubrics import Aggregate
 from deap_gepx.genomes.binary import write_codon
@@ -15,7 +15,7 @@ from deap_gepx.genomes.front_ends import is_stock
 from deap_gepx.genomes.layout import BINARY, CODE, VALUE, unpack
 from deap_gepx.genomes.population import Rows
 from deap_gepx.genomes.trees import is_tree, tree_batch
-from deap_gepx.primitives.jit import kernel
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, INPUT
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deap_gepx.primitives.table import SymbolTable
-from deap_gepx.primitives.user_functions import NeedsAllRows
+from deap_gepx.primitives.user.function import NeedsAllRows
 
 _BLOCK_ROWS = 4096
 

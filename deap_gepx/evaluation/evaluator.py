@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.steps import checked_runs
-from deap_gepx.engine.threads import thread_count
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.threads import thread_count
+from deap_gepx.engine.machines.frame import checked_runs
 from deap_gepx.evaluation.data import Data
 from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
@@ -17,7 +18,6 @@ from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
 from deap_gepx.genomes.front_ends import blocks
 from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Population, Rows
 from deap_gepx.primitives.pset import table_of
 

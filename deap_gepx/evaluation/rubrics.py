@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import (
+    WORST,
+    is_number,
+)
 from deap_gepx.engine import reducers
 from deap_gepx.engine.reducers import Reducer
 from deap_gepx.evaluation.data import Data
@@ -19,13 +23,9 @@ from deap_gepx.evaluation.signatures import (
     takes_target_first,
 )
 from deap_gepx.primitives.portable import Portable, portable
-from deap_gepx.primitives.python_calls import as_real
-from deap_gepx.primitives.readings import Reading
-from deap_gepx.primitives.table import is_number
-from deap_gepx.primitives.user_functions import TwoReadings, UserFunction, user_function
-
-WORST = 1e150
-"""The score of an individual that fails. It is finite, so that sorting and statistics survive."""
+from deap_gepx.primitives.user.function import TwoReadings, UserFunction, user_function
+from deap_gepx.primitives.user.python_calls import as_real
+from deap_gepx.primitives.user.readings import Reading
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deap_gepx._jit.randomness import seed_from
 from deap_gepx.engine.arrays import outputs_in_python
-from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.linear import link_linear
-from deap_gepx.engine.marquardt import Problem
-from deap_gepx.engine.memory import Memory
+from deap_gepx.engine.fitting.least_squares import linear_weights
+from deap_gepx.engine.fitting.marquardt import Problem
+from deap_gepx.engine.machines.frame import lower_machines
+from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.reducers import Reducer, moments
-from deap_gepx.engine.stepper import run_random_order
-from deap_gepx.engine.steps import lower_machines
+from deap_gepx.engine.score_cache import Memory
 from deap_gepx.engine.tiles import Folding, fold_outputs, folding, interpret
 from deap_gepx.evaluation.data import Data
-from deap_gepx.evaluation.least_squares import linear_weights
 from deap_gepx.genomes.machine_layout import MachineLayout
 from deap_gepx.genomes.population import Population, Rows
-from deap_gepx.primitives.randomness import seed_from
+from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.linear import link_linear
 
 Block = Rows | Batch
 _NO_OUTPUTS = np.empty((0, 0, 0))

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.text import format_program
+from deap_gepx._checks import WORST
 from deap_gepx.engine.tiles import Folding
 from deap_gepx.evaluation.data import Data
 from deap_gepx.evaluation.rubrics import (
     RUBRICS,
-    WORST,
     Aggregate,
     Cases,
     Failures,
@@ -25,6 +23,8 @@ from deap_gepx.evaluation.runner import Block, Result, Runner, output_count
 from deap_gepx.genomes.layout import MACHINE
 from deap_gepx.genomes.machine_layout import MachineLayout
 from deap_gepx.genomes.population import Rows
+from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.printer import format_program
 
 # Blocks are cut so that their code stays in the cache and their outputs in this much memory.
 _MAX_INDIVIDUALS = 1024

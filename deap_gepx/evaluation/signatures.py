@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from deap_gepx.primitives.python_calls import name_of
+from deap_gepx.primitives.user.python_calls import name_of
 
 # What a rubric can ask for, and what of a run that reads.
 READS = {

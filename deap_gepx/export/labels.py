@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deap_gepx.primitives.table import is_number
+from deap_gepx._checks import is_number
 
 
 def printable(text: str) -> str:

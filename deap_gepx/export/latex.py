@@ -4,10 +4,10 @@ import functools
 import re
 from typing import Any
 
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import printable
 from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.primitives.builtins import sp
-from deap_gepx.primitives.randomness import Rng
 
 # These are written in math mode, as LaTeX, MathJax and KaTeX disagree on escapes inside \text.
 _SPECIAL = {

@@ -5,10 +5,11 @@ import math
 import unicodedata
 from typing import Any
 
-from deap_gepx.engine.text import part_prefix
+from deap_gepx._checks import is_number
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
-from deap_gepx.primitives.randomness import Rng
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, is_number
+from deap_gepx.ir.printer import part_prefix
+from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT
 
 # What Python forbids as a name, and what the generated code itself refers to.
 _RESERVED = frozenset([*keyword.kwlist, "__debug__", "np", "shape", "int", "float"])

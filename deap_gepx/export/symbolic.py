@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from deap_gepx._checks import is_number
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
 from deap_gepx.primitives.builtins import sp
-from deap_gepx.primitives.python_calls import on_numbers
-from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.record import Primitive
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable, is_number
+from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
+from deap_gepx.primitives.user.python_calls import on_numbers
 
 # Sympy writes shared parts out in full, and recurses once per level.
 MAX_EXPANDED_SIZE = 20_000

@@ -4,10 +4,10 @@ from typing import Any
 
 from deap import gp
 
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.symbolic import refuse_huge
 from deap_gepx.genomes.front_ends import program_of
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
 
 

@@ -12,25 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from deap_gepx._checks import one_of, whole_number
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
+from deap_gepx._jit.randomness import Rng, below, undisturbed
 from deap_gepx.genomes.chromosome import SITE, Chromosome, split_genes
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import count_ephemerals, draw_constant, draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.items import symbol_items
-from deap_gepx.genomes.layout import (
-    BINARY,
-    CODE,
-    VALUE,
-    drawn_constants,
-    one_of,
-    unpack,
-    whole_number,
-)
+from deap_gepx.genomes.layout import BINARY, CODE, VALUE, drawn_constants, unpack
 from deap_gepx.genomes.population import Population
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Pointer, Record, helper, inline, kernel
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng, below, undisturbed
 from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
 
 _DROPPED = -1

@@ -6,17 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from deap_gepx.engine.parser import Term, in_order, parse
+from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
-from deap_gepx.engine.text import format_program, number_text
 from deap_gepx.genomes.chromosome_layout import Linker, linked_table
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.items import code_of, symbol_items
-from deap_gepx.genomes.layout import (
-    KARVA,
-    MAX_SITES,
-    whole_number,
-)
+from deap_gepx.genomes.layout import KARVA, MAX_SITES
+from deap_gepx.ir.parser import Term, in_order, parse
+from deap_gepx.ir.printer import format_program, number_text
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from deap_gepx.engine.batch import MAX_NODES, Batch, empty_batch, prune
-from deap_gepx.engine.macros import Macros, Templates, checked_templates, expand_macros
-from deap_gepx.engine.prefix import lower_prefix, put_pair
+from deap_gepx._checks import one_of, whole_number
+from deap_gepx._jit.policy import kernel
+from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import (
     BINARY,
@@ -20,13 +20,12 @@ from deap_gepx.genomes.layout import (
     VALUE,
     Layout,
     drawn_constants,
-    one_of,
     unpack,
-    whole_number,
 )
-from deap_gepx.primitives.jit import kernel
+from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
+from deap_gepx.ir.lowering import lower_prefix, put_pair
+from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
-from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import SymbolTable
 
 Linker = str | Callable[..., Any] | None

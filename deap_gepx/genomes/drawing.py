@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from deap_gepx._jit.intrinsics import select
+from deap_gepx._jit.policy import Pointer, Record, helper, inline
+from deap_gepx._jit.randomness import below, uniform
 from deap_gepx.genomes.layout import CODE, VALUE
-from deap_gepx.primitives.intrinsics import select
-from deap_gepx.primitives.jit import Pointer, Record, helper, inline
-from deap_gepx.primitives.randomness import below, uniform
 from deap_gepx.primitives.table import CONSTANT
 
 # How often a leaf is a constant, in a set that has both constants and inputs.

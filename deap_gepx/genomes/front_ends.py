@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch, joined
+from deap_gepx._jit.randomness import Rng, generator
 from deap_gepx.engine.calling import Compiled
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.binary import bit_population
@@ -13,8 +13,8 @@ from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.machine import CompiledMachine, RegisterMachine
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.trees import CompiledTree, is_tree, tree_batch
+from deap_gepx.ir.batch import Batch, joined
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng, generator
 
 
 def _need_pset(individual: Any, pset: Any) -> Any:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, is_number, per_table
+from deap_gepx._checks import is_number
+from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, per_table
 
 
 class Symbol(str):

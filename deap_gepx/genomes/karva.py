@@ -10,16 +10,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from deap_gepx.engine.prefix import lower_breadth_first
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.intrinsics import select, stack_cell
+from deap_gepx._jit.policy import Record, inline, kernel
+from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.chromosome import Chromosome, split_genes
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import draw_symbol, put_symbol
 from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.layout import CODE, KARVA, unpack, whole_number
-from deap_gepx.primitives.intrinsics import select, stack_cell
-from deap_gepx.primitives.jit import Record, inline, kernel
+from deap_gepx.genomes.layout import CODE, KARVA, unpack
+from deap_gepx.ir.lowering import lower_breadth_first
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng, below
 from deap_gepx.primitives.table import SymbolTable, per_table
 
 

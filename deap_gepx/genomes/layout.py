@@ -16,8 +16,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
-from deap_gepx.primitives.intrinsics import unpacker
+from deap_gepx._jit.intrinsics import unpacker
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform
 
 PREFIX, BINARY, KARVA, MACHINE = range(4)
@@ -25,7 +25,6 @@ CODE, VALUE = 0, 1
 # `linker` is the code of a function or one of these.
 UNLINKED, LINEAR = -1, -2
 MAX_SITES = 200_000
-_WHOLE = (int, np.integer)
 
 # A layout as kernels see it.
 SPEC = np.dtype(
@@ -41,18 +40,6 @@ SPEC = np.dtype(
 )
 # In a kernel, ``spec, symbols = unpack(layout.packed)``.
 unpack = unpacker(SPEC, SYMBOL)
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int = MAX_SITES) -> int:
-    if not isinstance(value, _WHOLE) or not lowest <= value <= highest:
-        raise ValueError(f"{name}={value!r} must be a whole number from {lowest} to {highest}")
-    return int(value)
-
-
-def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
-    if value not in choices:
-        raise ValueError(f"{name}={value!r} must be one of {', '.join(map(repr, choices))}")
-    return value
 
 
 def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:

@@ -10,27 +10,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from deap_gepx.engine.calling import FLOAT64, Compiled
-from deap_gepx.engine.linear import link_linear
+from deap_gepx._checks import FLOAT64, finite_numbers, whole_number
+from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.engine.calling import Compiled
+from deap_gepx.engine.machines.frame import ARGS, MAX_REGISTERS, Machines, lower_machines
+from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.scalar import machine_code, run_states
-from deap_gepx.engine.stepper import run_random_order
-from deap_gepx.engine.steps import (
-    ARGS,
-    MAX_REGISTERS,
-    Machines,
-    Step,
-    finite_numbers,
-    lower_machines,
-)
-from deap_gepx.engine.text import function_text, input_text, number_text
+from deap_gepx.engine.steps import Step
 from deap_gepx.genomes.genome import Content, Genome
-from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE, whole_number
+from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
-from deap_gepx.primitives.callbacks import guarded
+from deap_gepx.ir.linear import link_linear
+from deap_gepx.ir.printer import function_text, input_text, number_text
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import FIXED, Kernels
+from deap_gepx.primitives.user.callbacks import guarded
 
 _ONLY = np.zeros(1, np.int64)
 _MAX_TRACED = 100_000_000

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.steps import (
+from deap_gepx._checks import finite_numbers, one_of, whole_number
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Pointer, Record, inline, kernel
+from deap_gepx._jit.randomness import below
+from deap_gepx.engine.machines.frame import (
     ARGS,
     FIXED_DRAW,
     FUNCTION_CODE,
@@ -16,15 +19,12 @@ from deap_gepx.engine.steps import (
     Machines,
     checked_runs,
     effective_steps,
-    finite_numbers,
     lower_machines,
 )
 from deap_gepx.genomes.chromosome_layout import linked_table
 from deap_gepx.genomes.drawing import draw_constant
-from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, one_of, unpack, whole_number
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Pointer, Record, inline, kernel
-from deap_gepx.primitives.randomness import below
+from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, unpack
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import SymbolTable, per_table
 
 ORDERS = ("random", "shared", "sequential")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
-from deap_gepx.engine.linear import link_linear
+from deap_gepx._jit.intrinsics import pointer_to, prefetch
+from deap_gepx._jit.policy import kernel
+from deap_gepx._jit.randomness import GOLDEN, scramble
 from deap_gepx.genomes.layout import MACHINE, VALUE, Layout
-from deap_gepx.primitives.intrinsics import pointer_to, prefetch
-from deap_gepx.primitives.jit import kernel
-from deap_gepx.primitives.randomness import GOLDEN, scramble
+from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.linear import link_linear
 
 
 @kernel

@@ -10,15 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Record, inline, kernel
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.chromosome import Chromosome, split_genes
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
 from deap_gepx.genomes.drawing import draw_gene
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import CODE, PREFIX, unpack
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Record, inline, kernel
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import SymbolTable, per_table
 
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from deap import gp
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx._checks import is_number
 from deap_gepx.engine.calling import NUMBERS, arguments_in_order
-from deap_gepx.engine.prefix import prefix_batch
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.reference import Steps, call_of
+from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.lowering import prefix_batch
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, is_number, per_table
+from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, per_table
 
 
 def is_tree(individual: Any) -> bool:

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import WORST, is_number
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import allocating, helper, kernel
+from deap_gepx._jit.randomness import GOLDEN, Rng, below, scramble, seed_from
 from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.evaluation.rubrics import WORST
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
 from deap_gepx.operators.variation import takes_arrays
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import allocating, helper, kernel
-from deap_gepx.primitives.randomness import GOLDEN, Rng, below, scramble, seed_from
-from deap_gepx.primitives.table import is_number
 
 _FIXED, _STATIC, _SEMI_DYNAMIC, _DYNAMIC = range(4)
 _VARIANTS = {"static": _STATIC, "semi-dynamic": _SEMI_DYNAMIC, "dynamic": _DYNAMIC}

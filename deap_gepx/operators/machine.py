@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.steps import TARGET, mark_effective
-from deap_gepx.genomes.layout import MACHINE, whole_number
+from deap_gepx._checks import probability, whole_number
+from deap_gepx._jit.policy import Pointer, Record, allocating, helper
+from deap_gepx._jit.randomness import Rng, below, uniform
+from deap_gepx.engine.machines.frame import TARGET, mark_effective
+from deap_gepx.genomes.layout import MACHINE
 from deap_gepx.genomes.machine_layout import draw_step
 from deap_gepx.operators.point import redraw_field
 from deap_gepx.operators.variation import (
     Crossover,
     Mutation,
     copy_row,
-    probability,
     rotate_rows,
     swap_rows,
     takes_arrays,
 )
-from deap_gepx.primitives.jit import Pointer, Record, allocating, helper
-from deap_gepx.primitives.randomness import Rng, below, uniform
 
 
 def _limits(min_length: int, max_length: int) -> tuple[float, float]:

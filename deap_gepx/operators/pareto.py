@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._jit.policy import inline, kernel
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
 from deap_gepx.operators.variation import takes_arrays
-from deap_gepx.primitives.jit import inline, kernel
 
 
 @inline

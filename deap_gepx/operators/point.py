@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.steps import ARGS, FUNCTION_CODE, TARGET
+from deap_gepx._checks import probability
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Pointer, Record, helper, kernel
+from deap_gepx._jit.randomness import Rng, below, gap, gap_scale, gaussian, seed_from
+from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.genomes.binary import draw_codon_value
 from deap_gepx.genomes.drawing import draw_constant, draw_symbol, draw_value, put_symbol
 from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
 from deap_gepx.genomes.machine_layout import draw_register
 from deap_gepx.operators.sequence import require_sequence
-from deap_gepx.operators.variation import OURS, Mutation, probability, takes_arrays
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Pointer, Record, helper, kernel
-from deap_gepx.primitives.randomness import Rng, below, gap, gap_scale, gaussian, seed_from
+from deap_gepx.operators.variation import OURS, Mutation, takes_arrays
 from deap_gepx.primitives.table import CONSTANT
 
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.evaluation.rubrics import WORST
-from deap_gepx.genomes.layout import whole_number
+from deap_gepx._checks import WORST, whole_number
+from deap_gepx._jit.intrinsics import select, stack_cell
+from deap_gepx._jit.policy import inline, kernel
+from deap_gepx._jit.randomness import Rng, below, seed_from, uniform
 from deap_gepx.operators.variation import takes_arrays
-from deap_gepx.primitives.intrinsics import select, stack_cell
-from deap_gepx.primitives.jit import inline, kernel
-from deap_gepx.primitives.randomness import Rng, below, seed_from, uniform
 
 
 class Scored:

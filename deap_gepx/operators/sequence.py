@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from deap import gp
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.intrinsics import pointer_to, stack_cell, stack_floats
+from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
+from deap_gepx._jit.randomness import Rng, below, seed_from
 from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Rows
 from deap_gepx.operators.variation import (
     OURS,
@@ -18,9 +21,6 @@ from deap_gepx.operators.variation import (
     swap_rows,
     takes_arrays,
 )
-from deap_gepx.primitives.intrinsics import pointer_to, stack_cell, stack_floats
-from deap_gepx.primitives.jit import Pointer, Record, helper, inline, kernel
-from deap_gepx.primitives.randomness import Rng, below, seed_from
 
 _MAX_CUTS = 10_000
 

@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.macros import HOLE, Macros, Template, is_one_expression
-from deap_gepx.engine.parser import Term, in_order
+from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.layout import KARVA, UNLINKED, whole_number
+from deap_gepx.genomes.layout import KARVA, UNLINKED
+from deap_gepx.ir.macros import HOLE, Macros, Template, is_one_expression
+from deap_gepx.ir.parser import Term, in_order
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, SymbolTable

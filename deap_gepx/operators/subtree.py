@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.policy import Pointer, Record, allocating, helper
+from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.drawing import draw_symbol, grow, put_symbol
-from deap_gepx.genomes.layout import CODE, PREFIX, whole_number
+from deap_gepx.genomes.layout import CODE, PREFIX
 from deap_gepx.operators.variation import Crossover, Mutation, copy_row, takes_arrays
-from deap_gepx.primitives.jit import Pointer, Record, allocating, helper
-from deap_gepx.primitives.randomness import Rng, below
 
 _ATTEMPTS = 8
 

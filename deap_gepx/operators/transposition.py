@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.intrinsics import stack_floats
+from deap_gepx._jit.policy import Pointer, Record, helper, inline
+from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.binary import codon_symbol
-from deap_gepx.genomes.layout import BINARY, CODE, KARVA, PREFIX, whole_number
+from deap_gepx.genomes.layout import BINARY, CODE, KARVA, PREFIX
 from deap_gepx.operators.variation import (
     Crossover,
     Mutation,
@@ -18,9 +22,6 @@ from deap_gepx.operators.variation import (
     swap_rows,
     takes_arrays,
 )
-from deap_gepx.primitives.intrinsics import stack_floats
-from deap_gepx.primitives.jit import Pointer, Record, helper, inline
-from deap_gepx.primitives.randomness import Rng, below
 
 _CHROMOSOMES = (KARVA, PREFIX, BINARY)
 _LONGEST_PIECE = 1000

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.marquardt import fit_constants
-from deap_gepx.engine.steps import finite_numbers
+from deap_gepx._checks import finite_numbers, one_of, whole_number
+from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.engine.fitting.marquardt import fit_constants
 from deap_gepx.evaluation.constants import ConstantEditor
 from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.genomes.layout import BINARY, one_of, whole_number
+from deap_gepx.genomes.layout import BINARY
 from deap_gepx.operators.variation import takes_arrays
-from deap_gepx.primitives.randomness import Rng, seed_from
 from deap_gepx.primitives.table import FIXED
 
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Function, Record, helper, inline, kernel
+from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import BINARY, KARVA, MACHINE, PREFIX, VALUE, unpack
 from deap_gepx.genomes.population import Rows
-from deap_gepx.primitives.intrinsics import stack_cell
-from deap_gepx.primitives.jit import Function, Record, helper, inline, kernel
-from deap_gepx.primitives.randomness import Rng, seed_from
 
 OURS = (Genome, Rows)
 ALL_KINDS = (PREFIX, BINARY, KARVA, MACHINE)
@@ -57,15 +57,6 @@ class Wrapper:
 
     def __call__(self, *individuals: Any, **options: Any) -> Any:
         return self.around(self.operator, *individuals, **options)
-
-
-def probability(name: str, value: Any) -> float:
-    try:
-        if 0 <= value <= 1:
-            return float(value)
-    except TypeError:
-        pass
-    raise ValueError(f"{name}={value!r} must be a probability, from 0 to 1")
 
 
 @inline

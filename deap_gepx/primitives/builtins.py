@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._jit.policy import compiled_form, inline
+from deap_gepx._jit.vector_math import huge_cos, huge_sin, like
 from deap_gepx.primitives import elementary as el
 from deap_gepx.primitives.elementary import divide, truth, where
-from deap_gepx.primitives.jit import compiled_form, inline
 from deap_gepx.primitives.record import Primitive, declared, primitive
-from deap_gepx.primitives.vector_math import huge_cos, huge_sin, like
 
 BUILTINS: dict[str, Primitive] = {}
 # Standard functions that mean the same as a built-in, by identity.

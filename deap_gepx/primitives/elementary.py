@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.primitives import vector_math
-from deap_gepx.primitives.jit import compiled_form, inline
-from deap_gepx.primitives.vector_math import like
+from deap_gepx._jit import vector_math
+from deap_gepx._jit.policy import compiled_form, inline
+from deap_gepx._jit.vector_math import like
 
 
 def _ieee(on_numbers: Callable[..., Any], on_arrays: np.ufunc, in_kernels: Any) -> Any:

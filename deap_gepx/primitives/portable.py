@@ -22,7 +22,7 @@ import cloudpickle
 import numpy as np
 from deap import creator
 
-from deap_gepx.primitives.captured import Place, Reach, is_installed, is_random
+from deap_gepx.primitives.user.captured import Place, Reach, is_installed, is_random
 
 _by_identity: weakref.WeakValueDictionary[int, "Portable"] = weakref.WeakValueDictionary()
 _by_token: weakref.WeakValueDictionary[str, "Portable"] = weakref.WeakValueDictionary()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from deap import gp
 
+from deap_gepx._checks import is_number
 from deap_gepx.primitives.builtins import BUILTINS, KIN, arity_of
 from deap_gepx.primitives.portable import portable
 from deap_gepx.primitives.table import (
@@ -21,7 +22,6 @@ from deap_gepx.primitives.table import (
     SymbolTable,
     Uniform,
     as_range,
-    is_number,
     symbol_table,
 )
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from deap_gepx.primitives.captured import is_installed
-from deap_gepx.primitives.jit import Function
+from deap_gepx._jit.policy import Function
+from deap_gepx.primitives.user.captured import is_installed
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import math
-import numbers
 import random
 import types
 import weakref
@@ -13,19 +12,23 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from deap_gepx._checks import (
+    is_number,
+)
+from deap_gepx._jit.threads import Task, in_parallel
 from deap_gepx.primitives.builtins import resolve
-from deap_gepx.primitives.callbacks import Kernel
-from deap_gepx.primitives.captured import Captured, code_objects
 from deap_gepx.primitives.portable import Portable
-from deap_gepx.primitives.readings import Reading
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.tile_kernels import builtin_kernel
-from deap_gepx.primitives.user_functions import (
+from deap_gepx.primitives.user.callbacks import Kernel
+from deap_gepx.primitives.user.captured import Captured, code_objects
+from deap_gepx.primitives.user.function import (
     NeedsAllRows,
     TwoReadings,
     UserFunction,
     user_function,
 )
+from deap_gepx.primitives.user.readings import Reading
 
 # What a symbol is. A constant's value is stored in the genome; a fixed one's is in the table.
 FUNCTION, INPUT, FIXED, CONSTANT = range(4)
@@ -83,10 +86,6 @@ class Entry(NamedTuple):
         return self.meaning.value if isinstance(self.meaning, Portable) else self.meaning
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | np.bool_)
-
-
 def _describe(value: Any) -> Any:
     """Describe a meaning in a way that is the same in every process."""
     if isinstance(value, functools.partial):
@@ -128,6 +127,11 @@ class Kernels(NamedTuple):
     in_python: bool
     # These keep their addresses valid.
     of_users: list[Kernel]
+
+    def in_parallel(self, task: Task, count: int, work: int, n_threads: int) -> None:
+        in_parallel(
+            task, count, work, n_threads, in_python=self.in_python, has_users=bool(self.of_users)
+        )
 
 
 class SymbolTable:

@@ -12,12 +12,12 @@ import numba
 import numpy as np
 from numba import types
 
+from deap_gepx._jit.intrinsics import lane, operand_rows, pointer_to
+from deap_gepx._jit.policy import Pointer, address_of, specialise
+from deap_gepx._jit.randomness import GOLDEN, scramble, to_unit
+from deap_gepx._jit.vector_math import is_huge
 from deap_gepx.primitives.builtins import arity_of
-from deap_gepx.primitives.intrinsics import lane, operand_rows, pointer_to
-from deap_gepx.primitives.jit import Pointer, address_of, specialise
-from deap_gepx.primitives.randomness import GOLDEN, scramble, to_unit
 from deap_gepx.primitives.record import Primitive
-from deap_gepx.primitives.vector_math import is_huge
 
 # Bound for each kernel by `specialise`.
 SCALAR: Any = None

@@ -20,7 +20,7 @@ from deap import algorithms, base, creator, gp, tools
 
 import deap_gepx as gx
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
-from deap_gepx.primitives.python_calls import on_lanes
+from deap_gepx.primitives.user.python_calls import on_lanes
 
 X = np.random.default_rng(0).uniform(-2, 2, (11, 2))
 Y = X[:, 0] * X[:, 1] + 1

@@ -99,7 +99,7 @@ def test_code_runs_after_a_fork_but_in_no_other_process():
 
 
 def test_threads_follow_the_limit_that_a_worker_is_given(monkeypatch):
-    from deap_gepx.engine.threads import available_cores, thread_count
+    from deap_gepx._jit.threads import available_cores, thread_count
 
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (thread_count(None), thread_count(3), thread_count(-1)) == (1, 3, available_cores())

@@ -2,9 +2,9 @@ import numpy as np
 from support import sample, table, well_conditioned
 
 import deap_gepx as gx
-from deap_gepx.engine.parser import Builder, in_order
-from deap_gepx.estimators.algebra import from_prefix, simplified, spelled
 from deap_gepx.estimators.base import FUNCTIONS
+from deap_gepx.ir.algebra import from_prefix, simplified, spelled
+from deap_gepx.ir.parser import Builder, in_order
 from deap_gepx.operators.substructures import gene_terms, template_of
 
 

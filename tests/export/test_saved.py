@@ -15,8 +15,8 @@ from deap import gp, tools
 from support import KINDS, ROOT, individual_class, random_trees, rich_set, sample, table
 
 import deap_gepx as gx
-from deap_gepx.export.saved import sealed
-from deap_gepx.export.values import replacing
+from deap_gepx.io.saved import sealed
+from deap_gepx.io.values import replacing
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pytest
 from support import ARITHMETIC, gep_toolbox, rich_set, sample, table
 
 import deap_gepx as gx
-from deap_gepx.engine.marquardt import Problem
-from deap_gepx.evaluation.additive import Terms, orthogonalised, regress
+from deap_gepx.additive.terms import Terms, orthogonalised, regress
+from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.primitives.pset import table_of
 
 

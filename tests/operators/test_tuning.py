@@ -9,8 +9,8 @@ from support import ARITHMETIC, KINDS, random_trees, rich_set, sample, table
 
 import deap_gepx as gx
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
-from deap_gepx.primitives.callbacks import call_kernel
 from deap_gepx.primitives.tile_kernels import chain_rule_kernel
+from deap_gepx.primitives.user.callbacks import call_kernel
 
 
 @pytest.mark.parametrize("name", [name for name, record in BUILTINS.items() if record.sympy])

@@ -55,7 +55,7 @@ def test_kernels_are_kept_outside_the_package_and_damage_is_mended(install):
 
 def test_an_edit_to_a_callee_replaces_the_set_and_another_processor_gets_its_own(install):
     assert run(install) != b"1\n"
-    source = install / "primitives" / "randomness.py"
+    source = install / "_jit" / "randomness.py"
     source.write_text(
         source.read_text("utf-8").replace("int(uniform(stream) * bound)", "0"), "utf-8"
     )

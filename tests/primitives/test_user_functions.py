@@ -16,7 +16,7 @@ import pytest
 import sympy
 
 import deap_gepx as gx
-from deap_gepx.primitives.translation import leaks
+from deap_gepx.primitives.user.translation import leaks
 
 pytestmark = pytest.mark.filterwarnings("error::deap_gepx.SlowPrimitiveWarning")
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from deap_gepx.primitives.builtins import BUILTINS
-from deap_gepx.primitives.callbacks import call_kernel
 from deap_gepx.primitives.tile_kernels import builtin_kernel
+from deap_gepx.primitives.user.callbacks import call_kernel
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
 NAMES = ["sin", "cos", "exp", "log", "tanh"]

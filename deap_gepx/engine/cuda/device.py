@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.batch import Batch
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.folds import can_fold, fold_on_device
 from deap_gepx.engine.cuda.functions import device_functions
 from deap_gepx.engine.cuda.machines import run_machines
 from deap_gepx.engine.cuda.programs import run_programs
+from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.engine.reducers import Reducer
-from deap_gepx.engine.steps import Machines
 from deap_gepx.engine.tiles import Folding, fold_outputs
+from deap_gepx.ir.batch import Batch
 
 
 class Device:

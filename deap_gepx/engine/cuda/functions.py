@@ -13,17 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import (
+    FLOAT64,
+)
+from deap_gepx._jit.vector_math import like
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.rebinding import rebound
 from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
 from deap_gepx.primitives import builtins, elementary, randomness
-from deap_gepx.primitives.python_calls import on_lanes
-from deap_gepx.primitives.readings import Reading, agree
 from deap_gepx.primitives.table import SymbolTable
-from deap_gepx.primitives.user_functions import UserFunction
-from deap_gepx.primitives.vector_math import like
+from deap_gepx.primitives.user.function import UserFunction
+from deap_gepx.primitives.user.python_calls import on_lanes
+from deap_gepx.primitives.user.readings import Reading, agree
 
-FLOAT64 = np.dtype(np.float64)
 # On the device `math` follows IEEE rules, as only NumPy does in the simulator.
 _MATH = FUNCTIONS if runtime.SIMULATED else {name: getattr(math, name) for name in FUNCTIONS}
 _ELEMENTARY = ("sqrt", "exp", "log", "tanh", "asin", "acos", "atan", "sin", "cos", "tan")

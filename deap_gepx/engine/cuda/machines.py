@@ -11,13 +11,21 @@ import numba
 import numpy as np
 from numba import cuda
 
+from deap_gepx._jit.policy import kernel
+from deap_gepx._jit.randomness import GOLDEN
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.functions import Functions, scramble, step_function, substream
 from deap_gepx.engine.cuda.runtime import THREADS
-from deap_gepx.engine.stepper import _ALWAYS, _DRAWS, _KEEPS, _NEEDS, _READS, _bit, _prepare
-from deap_gepx.engine.steps import TARGET, Machines, Wiring
-from deap_gepx.primitives.jit import kernel
-from deap_gepx.primitives.randomness import GOLDEN
+from deap_gepx.engine.machines.frame import TARGET, Machines, Wiring
+from deap_gepx.engine.machines.random_order import (
+    _ALWAYS,
+    _DRAWS,
+    _KEEPS,
+    _NEEDS,
+    _READS,
+    _bit,
+    _prepare,
+)
 
 
 @runtime.device_function

@@ -11,12 +11,12 @@ import numba
 import numpy as np
 from numba import cuda
 
-from deap_gepx.engine.batch import Batch
+from deap_gepx._jit.policy import kernel
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.functions import Functions, step_function, substream
 from deap_gepx.engine.cuda.runtime import THREADS
 from deap_gepx.engine.schedule import FILL, schedule
-from deap_gepx.primitives.jit import kernel
+from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import CONSTANT, INPUT
 
 # The codes of leaves. Steps are unsigned, which spares each index a test for wrapping around.

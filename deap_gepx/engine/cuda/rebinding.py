@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from deap_gepx.primitives.captured import names_in, python_function
+from deap_gepx.primitives.user.captured import names_in, python_function
 
 
 def rebound(

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from deap_gepx._checks import is_number
 from deap_gepx.engine.cuda.rebinding import rebound
-from deap_gepx.primitives.table import is_number
 
 MAX_PATHS, MAX_FORKS = 256, 64
 

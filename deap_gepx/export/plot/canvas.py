@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.evaluation.rubrics import WORST
+from deap_gepx._checks import WORST
 from deap_gepx.export.labels import printable
 
 INK, FAINT, ACCENT = "#333333", "#b5b5b5", "#1f6fb2"

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import label_of
 from deap_gepx.export.plot.canvas import ACCENT, FAINT, INK, Diagram, axes, drawable, refuse_over
 from deap_gepx.export.regions import COLOURS
 from deap_gepx.genomes.machine import CompiledMachine, RegisterMachine
-from deap_gepx.primitives.randomness import Rng
 
 MAX_STEPS, MAX_REGISTERS, MAX_TRACED = 200, 100, 1_000_000
 _ROW, _MAX_NAMED = 3.5, 8

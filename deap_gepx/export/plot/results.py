@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.evaluation.data import Data
 from deap_gepx.export.plot.canvas import (
     ACCENT,
@@ -17,10 +19,8 @@ from deap_gepx.export.plot.canvas import (
     refuse_over,
 )
 from deap_gepx.genomes.front_ends import compile, program_of
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.pareto import pareto_ranks
-from deap_gepx.primitives.randomness import Rng
 
 MAX_POINTS, MAX_INDIVIDUALS = 1_000_000, 100_000
 _USUAL_FIELDS = ("best", "min", "median", "avg", "mean", "max")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.engine.program import Program
 from deap_gepx.export.labels import label_of
 from deap_gepx.export.plot.canvas import Diagram, refuse_over
@@ -9,7 +10,6 @@ from deap_gepx.export.regions import COLOURS
 from deap_gepx.export.symbolic import refuse_huge
 from deap_gepx.genomes.front_ends import program_of
 from deap_gepx.genomes.items import symbol_items
-from deap_gepx.primitives.randomness import Rng
 from deap_gepx.primitives.table import CONSTANT
 
 MAX_NODES = 300

@@ -1,0 +1,1 @@
+"""Numba policy and its cache, intrinsics, random numbers, threads and vector maths."""

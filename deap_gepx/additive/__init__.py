@@ -1,0 +1,1 @@
+"""The estimators' search for an intercept plus weighted terms."""

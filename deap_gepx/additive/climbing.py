@@ -1,0 +1,290 @@
+"""Improve an additive model one term at a time.
+
+A step holds all terms but one still, and runs a short beam search for the best one to put in its
+place. Candidates are screened on a sample of rows. The few best have every constant of the model
+tuned, the winner is judged on all rows, and terms that no longer pay for their size are dropped.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.additive.edits import draw_neighbours, grammar_of
+from deap_gepx.additive.objective import Objective
+from deap_gepx.additive.terms import Term, Terms, orthogonalised, regress
+from deap_gepx.engine.fitting.marquardt import Problem
+from deap_gepx.evaluation.evaluator import evaluator_in
+from deap_gepx.genomes.layout import CODE
+from deap_gepx.genomes.prefix import PrefixChromosome
+from deap_gepx.operators.substructures import gene_terms, template_of
+
+# A term's weight, the product and the sum that join it to the model.
+JOINT = 3
+_BEAM, _TUNED, _SCALE_ROWS = 24, 6, 24
+
+
+def stays_near(values: np.ndarray, probed: np.ndarray) -> bool:
+    """Tell whether each row of `probed` stays near the range of that row of `values`."""
+    low, high = values.min(axis=1), values.max(axis=1)
+    slack = 0.7 * (high - low)
+    return bool(np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack)))
+
+
+class Model(NamedTuple):
+    terms: tuple[Term, ...]
+    weights: np.ndarray  # the intercept first
+    error: float
+    # On the objective's rows. They are not kept for long.
+    values: Any = None
+    outputs: Any = None
+
+
+@dataclasses.dataclass
+class Climber:
+    terms: Terms
+    objective: Objective
+    grammar: np.ndarray
+    rng: np.random.Generator
+    max_terms: int
+    max_size: int
+    # What a symbol must gain, in deviance per row.
+    price: float
+    # The first terms of a model can be free: they cost nothing, and are never edited or dropped.
+    n_free: int = 0
+    n_rows: int = 128
+    rounds: int = 3
+    width: int = 300
+    # Rows on which a term must stay near the range that it has on the data.
+    probes: np.ndarray | None = None
+
+    def size(self, terms: Sequence[Term]) -> int:
+        return sum(len(term) + JOINT for term in terms[self.n_free :])
+
+    def cost(self, model: Model) -> float:
+        return self.objective.deviance(model.error) + self.price * self.size(model.terms)
+
+    def fitted(self, terms: Sequence[Term], near: np.ndarray | None = None) -> Model:
+        """Fit these terms, starting from the outputs `near`, and drop those that do not pay."""
+        objective, terms = self.objective, list(terms)
+        values = self.terms.values(terms, objective.columns)
+        if not np.isfinite(values).all():
+            return Model(tuple(terms), np.zeros(len(terms) + 1), np.inf)
+        if near is None:
+            near = np.full(
+                len(objective.target), objective.start(objective.weights @ objective.target)
+            )
+        best = Model(tuple(terms), np.zeros(len(terms) + 1), np.inf, values, near)
+        for _ in range(1 if objective.is_quadratic else 4):
+            weights, losses, residual = regress(values, objective.problem(best.outputs))
+            self.terms.work += 80 + (len(terms) + 8) ** 2 * len(near) / 10_000
+            outputs = weights[0] + np.einsum("i,ij", weights[1:], values)
+            error = objective.error(outputs)
+            if error > best.error:  # reweighting can overshoot
+                weights, outputs = (weights + best.weights) / 2, (outputs + best.outputs) / 2
+                error = objective.error(outputs)
+            if not error < best.error:
+                break
+            settled, best = (
+                error > 0.99 * best.error,
+                Model(tuple(terms), weights, error, values, outputs),
+            )
+            if settled:
+                break
+        if len(terms) == self.n_free or best.error == np.inf:
+            return best
+        rises = (
+            np.log1p(losses / max(residual, objective.floor)) if objective.is_regression else losses
+        )
+        margins = (rises - self.price * (JOINT + np.array(list(map(len, terms)))))[self.n_free :]
+        if margins.min() < 0:
+            del terms[self.n_free + margins.argmin()]
+            smaller = self.fitted(terms, best.outputs)
+            return smaller if self.cost(smaller) <= self.cost(best) else best
+        return best
+
+    def _sample(self, problem: Problem, outputs: np.ndarray) -> tuple[Problem, Any]:
+        """Draw rows, the weightier ones more often, and weigh them back."""
+        weights = np.square(problem.root_weights)
+        if len(weights) <= self.n_rows:
+            return problem, slice(None)
+        pull = (
+            weights * np.abs(problem.targets[0] - outputs)
+            if not self.objective.is_regression
+            else np.sqrt(weights)
+        )
+        chances = np.minimum(pull * (self.n_rows / pull.sum()), 1.0)
+        # Systematic sampling, from a random place.
+        edges = np.cumsum(chances)
+        rows = np.unique(np.searchsorted(edges, np.arange(self.rng.random(), edges[-1])))
+        roots = np.sqrt(weights[rows] / chances[rows])
+        return Problem(
+            problem.columns.take(rows, axis=1), problem.targets.take(rows, axis=1), roots
+        ), rows
+
+    def _beam(
+        self, parents: np.ndarray, donors: np.ndarray, sample: Problem, basis: np.ndarray, room: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the best candidates found, their sizes and their costs."""
+        few = sample.columns.take(self.rng.integers(basis.shape[1], size=_SCALE_ROWS), axis=1)
+        inputs, symbols = few[self.terms.column_of], self.terms.table.symbols
+        leverage = 2.0 if self.probes is None else 0.4
+        # Prices are in the log of the squared error.
+        scale = 1.0 if self.objective.is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
+        for _ in range(self.rounds):
+            sites = np.empty((len(parents) + self.width, *parents.shape[1:]))
+            sites[: len(parents)] = parents
+            draw_neighbours(
+                parents, self.terms.inner_values(parents, few), np.concatenate([donors, parents]),
+                inputs, self.grammar, symbols, room, sites[len(parents) :],
+                int(self.rng.integers(2**63)),
+            )  # fmt: skip
+            errors, sizes = self.terms.screen(sites, sample, basis, leverage)
+            fits = np.log(errors)
+            costs = np.where(sizes <= room, fits + self.price * scale * sizes, np.inf)
+            order = np.argsort(costs, kind="stable")[: 6 * _BEAM]
+            # Candidates that fit exactly alike are one function, spelled differently.
+            order = order[np.sort(np.unique(fits[order].round(7), return_index=True)[1])[:_BEAM]]
+            order = order[: max(1, np.count_nonzero(costs[order] < np.inf))]
+            parents = sites[order]
+        return parents, sizes[order], costs[order]
+
+    def _is_tame(self, model: Model) -> bool:
+        if self.probes is None or model.error == np.inf:
+            return True
+        return stays_near(model.values, self.terms.values(model.terms, self.probes))
+
+    def step(self, model: Model, slot: int) -> Model:
+        """Search for a better term at `slot`, which is a new one if it is past the last."""
+        others = [term for index, term in enumerate(model.terms) if index != slot]
+        room = min(self.terms.length, self.max_size - self.size(others) - JOINT)
+        if room < 1 + (self.grammar["wrapper"][0] >= 0):
+            return model
+        problem = self.objective.problem(model.outputs)
+        sample, rows = self._sample(problem, model.outputs)
+        kept = [index for index in range(len(model.terms)) if index != slot]
+        basis, _ = orthogonalised(model.values[:, rows][kept], sample)
+
+        table = self.terms.table
+        inputs = table.n_functions + self.rng.permutation(len(table.inputs))[:_BEAM]
+        seeds = np.zeros((len(inputs), self.terms.length, 2))
+        seeds[:, 0, CODE] = inputs
+        donors = np.concatenate([self.terms.stacked(model.terms[self.n_free :]), seeds[:2]])
+        # Now and then a term is sought afresh, or a poor one could hold its place for good.
+        is_new = slot >= len(model.terms) or self.rng.random() < 0.15
+        parents = np.concatenate([seeds, donors]) if is_new else donors[[slot - self.n_free]]
+        sites, sizes, costs = self._beam(parents, donors, sample, basis, room)
+        if costs[0] == np.inf:
+            return model
+
+        # Screening is unkind to a term whose constants are a guess, so such terms get more tries.
+        in_use = np.arange(self.terms.length) < sizes[:, None]
+        has_constants = ((sites[:, :, CODE] == table.literal) & in_use).any(axis=1)
+        has_constants[0] = True
+        tried = np.flatnonzero(has_constants)[:_TUNED]
+        errors, genes = self.terms.tuned(others, sites[tried], sample, 4)
+        fits = (
+            np.log(np.maximum(errors, self.objective.floor))
+            if self.objective.is_regression
+            else errors
+        )
+        for index in np.argsort(fits + self.price * sizes[tried])[:2]:
+            lengths = [*map(len, others), sizes[tried[index]]]
+            found = self.polished(
+                [gene[:n] for gene, n in zip(genes[index], lengths)], model.outputs, problem
+            )
+            if self.cost(found) >= self.cost(model) - 1e-3 * self.price:
+                break
+            if self._is_tame(found):
+                return found
+        return model
+
+    def polished(self, terms: list[Term], near: np.ndarray, problem: Problem) -> Model:
+        """Return the model of `terms` with their constants tuned on all rows."""
+        literal = self.terms.table.literal
+        if any(literal in term[:, CODE] for term in terms):
+            genes = self.terms.tuned(terms[:-1], self.terms.stacked(terms[-1:]), problem, 3)[1][0]
+            terms = [gene[: len(term)] for gene, term in zip(genes, terms)]
+        return self.fitted([term.copy() for term in terms], near)
+
+    def next_slot(self, model: Model, tried: set[int]) -> int | None:
+        """Draw a slot that has not failed since the last success."""
+        last = min(len(model.terms), self.n_free + self.max_terms - 1)
+        slots = [slot for slot in range(self.n_free, last + 1) if slot not in tried]
+        if slots and slots[-1] == len(model.terms) and self.rng.random() < 0.4:
+            return slots[-1]
+        return slots[self.rng.integers(len(slots))] if slots else None
+
+
+def mutClimb(
+    individual: Any,
+    *,
+    evaluator: Any,
+    steps: int = 1,
+    parsimony: float = 0.1,
+    forbidden: Mapping[str, Sequence[str]] | None = None,
+    rng: Rng = None,
+) -> tuple[Any]:
+    """Replace one gene by the best of about a thousand edits, judged beside the other genes.
+
+    It takes a `PrefixChromosome` with ``linker="linear"`` and minimises the squared error on the
+    evaluator's data. Constants are tuned, and a gene that does not help is emptied. This is the
+    search that `SymbolicRegressor` is built on.
+
+    Parameters
+    ----------
+    steps : int
+        How many times to do so, each time with a gene drawn at random.
+    parsimony : float
+        The share by which each further symbol has to cut the error.
+    forbidden : dict, optional
+        For a function's name, the functions that may not appear anywhere inside it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(1, 3, (200, 2))
+    >>> evaluator = gx.Evaluator(X, 3 * X[:, 0] / X[:, 1] + np.sin(X[:, 1]))
+    >>> pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul", "div", "sin"])
+    >>> chromosome = gx.PrefixChromosome.from_symbols("a | b", pset, length=9, linker="linear")
+    >>> _ = gx.mutClimb(chromosome, evaluator=evaluator, steps=30)
+    >>> evaluator(chromosome)[0] < 1e-12
+    True
+    """
+    if not isinstance(individual, PrefixChromosome) or not individual._layout.n_weights:
+        raise TypeError('mutClimb takes a PrefixChromosome with linker="linear"')
+    layout, runner = (
+        individual._layout,
+        evaluator_in(evaluator, required=True).first_scorer().runner,
+    )
+    if layout.macros or not parsimony >= 0:
+        raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
+    table, problem = layout.table, runner.problem(1)
+    climber = Climber(
+        Terms(table, layout.length, runner.data.column_of(table.inputs), runner.n_threads),
+        Objective(problem.columns, problem.targets[0], np.square(problem.root_weights)),
+        grammar_of(table, forbidden or {}),
+        np.random.default_rng(seed_from(rng)),
+        max_terms=layout.genes,
+        max_size=layout.genes * (layout.length + JOINT),
+        price=float(parsimony),
+    )
+    with np.errstate(all="ignore"):
+        # A repair can make a gene longer than its place, and then it is left out.
+        genes = [
+            np.array(template_of(gene))
+            for gene in gene_terms(individual)
+            if gene.size <= layout.length
+        ]
+        usable = np.isfinite(climber.terms.values(genes, problem.columns)).all(axis=1)
+        model = climber.fitted([gene for gene, finite in zip(genes, usable) if finite])
+        for _ in range(whole_number("steps", steps, 1)):
+            model = climber.step(model, climber.next_slot(model, set()) or 0)
+    matrix = individual._matrix.copy()
+    for gene, start in enumerate(range(layout.header, len(matrix), layout.length)):
+        term = model.terms[gene] if gene < len(model.terms) else [[table.literal, 0.0]]
+        matrix[start : start + len(term)] = term
+    individual._store(matrix)
+    return (individual,)

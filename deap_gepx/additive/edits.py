@@ -1,0 +1,333 @@
+"""Small edits of a prefix expression, of the kinds that a person fitting a formula would try.
+
+New constants are either simple numbers or take their scale from the data: to shift or scale a
+subexpression, an edit looks at its values on two random rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
+from deap_gepx._jit.randomness import below, gaussian, uniform
+from deap_gepx.genomes.layout import CODE, VALUE
+from deap_gepx.operators.subtree import span_end
+from deap_gepx.operators.variation import copy_row
+from deap_gepx.primitives.table import SymbolTable
+
+_MAX_FUNCTIONS = 64
+# Symbol codes, -1 where the set has no such function.
+GRAMMAR = np.dtype(
+    [
+        *((name, np.int64) for name in ("add", "sub", "mul", "div", "pow", "square", "literal")),
+        *((name, np.int64) for name in ("first_input", "n_inputs", "n_unary", "n_other")),
+        # A function that most terms are wrapped in, and that edits leave at the root.
+        ("wrapper", np.int64),
+        # How often an edit brings in constants that are scaled to the data.
+        ("scaled", np.float64),
+        ("unary", np.int64, _MAX_FUNCTIONS),
+        ("other", np.int64, _MAX_FUNCTIONS),
+        # For each function, a bit for each function that may not appear inside it.
+        ("forbidden", np.int64, _MAX_FUNCTIONS),
+    ]
+)
+_SIMPLE = np.array([1.0, 1.0, 2.0, 2.0, 0.5, 0.5, 3.0, np.pi, 2 * np.pi])
+
+
+def forbidden_masks(table: SymbolTable, forbidden: Mapping[str, Sequence[str]]) -> list[int]:
+    masks = [0] * _MAX_FUNCTIONS
+    for outer, inner in forbidden.items():
+        codes: Any = [
+            table.function_code(name)
+            for name in (outer, *([inner] if isinstance(inner, str) else inner))
+        ]
+        if None in codes:
+            raise ValueError(
+                f"forbidden={{{outer!r}: {inner!r}}} names a function that is not in use"
+            )
+        masks[codes[0]] = sum({1 << code for code in codes[1:]})
+    return masks
+
+
+def grammar_of(
+    table: SymbolTable,
+    forbidden: Mapping[str, Sequence[str]],
+    wrapper: int = -1,
+    scaled: float = 0.3,
+) -> np.ndarray:
+    if table.n_functions >= _MAX_FUNCTIONS or not table.inputs:
+        raise ValueError(f"editing needs an input, and fewer than {_MAX_FUNCTIONS} functions")
+    grammar: Any = np.zeros(1, GRAMMAR)
+    drawn = {table.records[code].builtin: code for code in range(table.n_functions)}
+    for name in ("add", "sub", "mul", "div", "pow", "square"):
+        grammar[name] = drawn.get(name, drawn.get("pdiv", -1) if name == "div" else -1)
+    special = {int(grammar[name][0]) for name in ("add", "sub", "mul", "div", "pow")}
+    for name, arities in (("unary", {1}), ("other", range(2, table.max_arity + 1))):
+        codes = [
+            c for c in range(table.n_functions) if table.arities[c] in arities and c not in special
+        ]
+        grammar[f"n_{name}"], grammar[name][0, : len(codes)] = len(codes), codes
+    grammar["literal"], grammar["first_input"] = table.literal, table.n_functions
+    grammar["n_inputs"], grammar["wrapper"], grammar["scaled"] = len(table.inputs), wrapper, scaled
+    grammar["forbidden"] = forbidden_masks(table, forbidden)
+    return grammar
+
+
+@inline
+def _put(out: np.ndarray, at: int, code: int, value: float = 0.0) -> int:
+    """Append a symbol. The last row absorbs whatever does not fit, and a missing function."""
+    at = min(at, len(out) - 1) if code >= 0 else len(out) - 1
+    out[at, CODE], out[at, VALUE] = code, value
+    return at + 1
+
+
+@helper
+def _copy(out: np.ndarray, at: int, source: np.ndarray, start: int, end: int) -> int:
+    if at + end - start >= len(out):
+        return len(out)
+    for row in range(start, end):
+        copy_row(out, at + row - start, source, row)
+    return at + end - start
+
+
+@inline
+def _simple(stream: Pointer) -> float:
+    return _SIMPLE[below(stream, len(_SIMPLE))]
+
+
+@helper
+def _place_and_spread(values: np.ndarray, stream: Pointer) -> tuple[float, float]:
+    """Return a typical value, and a distance over which values change."""
+    place = spread = values[below(stream, len(values))]
+    for _ in range(4):
+        gap = abs(values[below(stream, len(values))] - place)
+        if gap > 0:
+            spread = gap
+            break
+    spread = abs(spread) * np.exp(0.7 * gaussian(stream))
+    return place if abs(place) < np.inf else 1.0, spread if 1e-150 < spread < 1e150 else 1.0
+
+
+@inline
+def _arithmetic(g: Record, stream: Pointer) -> int:
+    if g.n_other and uniform(stream) < 0.25:
+        return g.other[below(stream, g.n_other)]
+    draw = uniform(stream)
+    return g.mul if draw < 0.36 else g.div if draw < 0.62 else g.add if draw < 0.81 else g.sub
+
+
+@inline
+def _unary(g: Record, stream: Pointer) -> int:
+    if g.square >= 0 and uniform(stream) < 0.15:
+        return g.square
+    return g.unary[below(stream, g.n_unary)] if g.n_unary else -1
+
+
+@helper
+def _variable(out: np.ndarray, at: int, g: Record, inputs: np.ndarray, stream: Pointer) -> int:
+    """Append an input, which is at times shifted or scaled."""
+    index = below(stream, g.n_inputs)
+    if uniform(stream) >= g.scaled:
+        return _put(out, at, g.first_input + index)
+    place, spread = _place_and_spread(inputs[index], stream)
+    shifted = uniform(stream) < 0.6
+    at = _put(out, _put(out, at, g.sub if shifted else g.mul), g.first_input + index)
+    return _put(out, at, g.literal, place if shifted else 1 / spread)
+
+
+@helper
+def _fresh(
+    out: np.ndarray, at: int, g: Record, symbols: np.ndarray, inputs: np.ndarray,
+    donors: np.ndarray, stream: Pointer,
+) -> int:  # fmt: skip
+    """Append a part of another expression, or a function of one or two inputs."""
+    draw = uniform(stream)
+    if draw < 0.3:
+        donor = donors[below(stream, len(donors))]
+        first = 1 if donor[0, CODE] == g.wrapper else 0
+        start = first + below(stream, span_end(donor, first, symbols) - first) * (draw < 0.2)
+        return _copy(out, at, donor, start, span_end(donor, start, symbols))
+    if uniform(stream) < 0.45:
+        at = _put(out, at, _unary(g, stream))
+        if uniform(stream) < 0.55:
+            return _variable(out, at, g, inputs, stream)
+    code = _arithmetic(g, stream)
+    at = _put(out, at, code)
+    for _ in range(symbols[max(code, 0)].arity):
+        at = _variable(out, at, g, inputs, stream)
+    return at
+
+
+@helper
+def _combined(
+    out: np.ndarray, at: int, term: np.ndarray, start: int, end: int, values: np.ndarray,
+    g: Record, symbols: np.ndarray, inputs: np.ndarray, donors: np.ndarray, stream: Pointer,
+) -> int:  # fmt: skip
+    """Append a function of the subexpression and of something new."""
+    code = _arithmetic(g, stream)
+    arity = symbols[max(code, 0)].arity
+    at, own = _put(out, at, code), 0 if uniform(stream) < 0.7 else below(stream, arity)
+    for k in range(arity):
+        draw = uniform(stream)
+        if k == own:
+            at = _copy(out, at, term, start, end)
+        elif code != g.mul and code != g.div and draw < 0.15 + 0.5 * g.scaled:
+            place, spread = _place_and_spread(values, stream)
+            if uniform(stream) >= g.scaled + 0.1:
+                at = _put(out, at, g.literal, 1.0 if uniform(stream) < 0.7 else _simple(stream))
+            elif uniform(stream) < 0.5:
+                at = _put(out, at, g.literal, place)
+            else:  # an input, brought to the same scale
+                index = below(stream, g.n_inputs)
+                factor = 0.6 * spread / _place_and_spread(inputs[index], stream)[1]
+                at = _put(
+                    out, _put(out, _put(out, at, g.mul), g.literal, factor), g.first_input + index
+                )
+        elif uniform(stream) < 0.65:
+            at = _variable(out, at, g, inputs, stream)
+        else:
+            at = _fresh(out, at, g, symbols, inputs, donors, stream)
+    return at
+
+
+@helper
+def _wrapped(
+    out: np.ndarray, at: int, term: np.ndarray, start: int, end: int, values: np.ndarray,
+    g: Record, stream: Pointer,
+) -> int:  # fmt: skip
+    """Append f(u), f(c*u) or f(c*(u - d)), at times plus or minus 1."""
+    code, offset = _unary(g, stream), uniform(stream) < 0.25
+    if offset:
+        at = _put(out, _put(out, at, g.add if uniform(stream) < 0.4 else g.sub), g.literal, 1.0)
+    if g.pow >= 0 and uniform(stream) < 0.04:
+        at = _copy(out, _put(out, at, g.pow), term, start, end)
+        return _put(out, at, g.literal, 3.0 if uniform(stream) < 0.5 else 2.0 * gaussian(stream))
+    at = _put(out, at, code)
+    if uniform(stream) < 0.6 - 0.7 * g.scaled:
+        return _copy(out, at, term, start, end)
+    place, spread = _place_and_spread(values, stream)
+    if code != g.square:
+        factor = 1 / spread if uniform(stream) < 0.5 + g.scaled else _simple(stream)
+        at = _put(
+            out, _put(out, at, g.mul), g.literal, -factor if uniform(stream) < 0.3 else factor
+        )
+    if code != g.square and uniform(stream) >= 1.5 * g.scaled:
+        return _copy(out, at, term, start, end)
+    return _put(out, _copy(out, _put(out, at, g.sub), term, start, end), g.literal, place)
+
+
+@helper
+def _each_summand(
+    out: np.ndarray, at: int, term: np.ndarray, start: int, end: int,
+    g: Record, symbols: np.ndarray, stream: Pointer,
+) -> int:  # fmt: skip
+    """Append the subexpression with one function applied to each of its summands."""
+    code = g.square if g.square >= 0 and uniform(stream) < 0.7 else _unary(g, stream)
+    splits_differences = uniform(stream) < 0.5
+    while start < end:
+        symbol = int(term[start, CODE])
+        if symbol == g.add or (symbol == g.sub and splits_differences):
+            at, start = _put(out, at, symbol), start + 1
+        else:
+            last = span_end(term, start, symbols)
+            at, start = _copy(out, _put(out, at, code), term, start, last), last
+    return at
+
+
+@helper
+def _edit(
+    out: np.ndarray, term: np.ndarray, first: int, values: np.ndarray,
+    g: Record, symbols: np.ndarray, inputs: np.ndarray, donors: np.ndarray, stream: Pointer,
+) -> int:  # fmt: skip
+    """Write the expression at `first` of `term`, edited once. `values` has a row per symbol."""
+    size = span_end(term, first, symbols)
+    start = first if uniform(stream) < 0.25 else first + below(stream, size - first)
+    end, code = span_end(term, start, symbols), int(term[start, CODE])
+    at, arity, draw = _copy(out, 0, term, first, start), symbols[code].arity, uniform(stream)
+    own = values[min(start, len(values) - 1)]
+    if draw < 0.42:
+        at = _combined(out, at, term, start, end, own, g, symbols, inputs, donors, stream)
+    elif draw < 0.62:
+        at = _wrapped(out, at, term, start, end, own, g, stream)
+    elif draw < 0.67:
+        at = _fresh(out, at, g, symbols, inputs, donors, stream)
+    elif draw < 0.70:
+        factor = _simple(stream) if uniform(stream) < 0.5 else np.exp(0.5 * gaussian(stream))
+        at = _copy(out, _put(out, _put(out, at, g.mul), g.literal, factor), term, start, end)
+    elif draw < 0.73 and (code == g.add or code == g.sub):
+        at = _each_summand(out, at, term, start, end, g, symbols, stream)
+    elif code == g.literal and draw < 0.94:
+        value = term[start, VALUE] * np.exp(gaussian(stream) * 10 ** -uniform(stream))
+        at = _put(out, at, code, value if draw < 0.9 else _simple(stream))
+    elif arity == 0 or draw > 0.97:
+        at = _put(out, at, g.first_input + below(stream, g.n_inputs))
+    elif draw < 0.87:  # keep only one operand
+        operand = start + 1
+        for _ in range(below(stream, arity)):
+            operand = span_end(term, operand, symbols)
+        at = _copy(out, at, term, operand, span_end(term, operand, symbols))
+    else:
+        other = _unary(g, stream) if arity == 1 else _arithmetic(g, stream)
+        fits = other >= 0 and symbols[other].arity == arity
+        at = _copy(out, _put(out, at, other if fits else -1), term, start + 1, end)
+    return _copy(out, at, term, end, size)
+
+
+@helper
+def _is_allowed(
+    term: np.ndarray, size: int, g: Record, symbols: np.ndarray, inside: np.ndarray
+) -> bool:
+    """Refuse forbidden nestings, and functions of constants alone."""
+    depth, varies = 0, -(1 << 63)
+    for row in range(size - 1, -1, -1):
+        code, held = int(term[row, CODE]), 0
+        arity = symbols[code].arity
+        for k in range(arity):
+            held |= inside[depth - 1 - k]
+        if arity and (held & varies == 0 or (code < g.first_input and held & g.forbidden[code])):
+            return False
+        held |= 1 << code if arity and code < g.first_input else 0
+        depth += 1 - arity
+        inside[depth - 1] = held | (varies if arity == 0 and code != g.literal else 0)
+    return True
+
+
+@kernel
+def draw_neighbours(
+    parents: np.ndarray, values: np.ndarray, donors: np.ndarray, inputs: np.ndarray,
+    grammar: np.ndarray, symbols: np.ndarray, max_size: int, children: np.ndarray, seed: int,
+) -> None:  # fmt: skip
+    """Fill `children` with `parents` that are edited once or twice, earlier parents more often.
+
+    `values` holds each parent's subexpressions on a few rows, and `inputs` the inputs.
+    """
+    g, stream, room = grammar[0], stack_cell(np.uint64(seed)), parents.shape[1]
+    once, twice, inside = (
+        np.zeros((room + 1, 2)),
+        np.zeros((room + 1, 2)),
+        np.zeros(room + 1, np.int64),
+    )
+    for child in children:
+        index = int(len(parents) * uniform(stream) ** 1.5)
+        parent = parents[index]
+        first = 1 if parent[0, CODE] == g.wrapper else 0
+        edited, size, wrapped = parent, span_end(parent, 0, symbols), False
+        for _ in range(20):
+            result, count = (
+                once,
+                _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream),
+            )
+            if count < room and uniform(stream) < 0.35:
+                result, count = (
+                    twice,
+                    _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream),
+                )
+            wraps = g.wrapper >= 0 and uniform(stream) < (0.93 if first else 0.4)
+            if count + wraps <= max_size and _is_allowed(result, count, g, symbols, inside):
+                edited, size, wrapped = result, count, wraps
+                break
+        child[0, CODE], child[0, VALUE] = g.wrapper, 0.0
+        for row in range(size):
+            copy_row(child, row + wrapped, edited, row)

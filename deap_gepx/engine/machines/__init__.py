@@ -1,0 +1,1 @@
+"""Register machine steps, in order and in random order."""

@@ -1,0 +1,98 @@
+"""Symbol tables and layouts as JSON. Users' functions are saved by name, never as code."""
+
+import dataclasses
+from typing import Any
+
+from deap_gepx._checks import is_number
+from deap_gepx.genomes.binary import BinaryLayout
+from deap_gepx.genomes.karva import KarvaLayout
+from deap_gepx.genomes.layout import Layout
+from deap_gepx.genomes.machine_layout import MachineLayout
+from deap_gepx.genomes.prefix import PrefixLayout
+from deap_gepx.io.values import decode, encode
+from deap_gepx.primitives.builtins import BUILTINS, arity_of
+from deap_gepx.primitives.table import (
+    CONSTANT,
+    FIXED,
+    FUNCTION,
+    INPUT,
+    Entry,
+    SymbolTable,
+    Uniform,
+    symbol_table,
+)
+
+ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", CONSTANT: "constant"}
+LAYOUTS: dict[str, Any] = {
+    "prefix": PrefixLayout,
+    "binary": BinaryLayout,
+    "karva": KarvaLayout,
+    "machine": MachineLayout,
+}
+
+
+class Refusal(ValueError):
+    """A file is sound, but cannot be used as asked."""
+
+
+def _describe_entry(table: SymbolTable, code: int) -> dict[str, Any]:
+    entry = table.entries[code]
+    described: dict[str, Any] = {"name": entry.name, "role": ROLES[entry.role]}
+    if entry.role == FUNCTION:
+        described.update(arity=entry.arity, builtin=table.records[code].builtin)
+    elif isinstance(entry.value, Uniform):
+        described["range"] = list(dataclasses.astuple(entry.value))
+    elif is_number(entry.value):
+        described["value"] = encode(entry.value)
+    return described
+
+
+def describe_table(table: SymbolTable) -> dict[str, Any]:
+    symbols = [_describe_entry(table, code) for code in range(len(table.entries))]
+    return {"symbols": symbols, "literal": table.literal, "typed": table.typed}
+
+
+def _read_entry(described: dict[str, Any], is_literal: bool, known: SymbolTable | None) -> Entry:
+    name, role = described["name"], {word: role for role, word in ROLES.items()}[described["role"]]
+    if not isinstance(name, str):
+        raise ValueError(f"the name {name!r} is not text")
+    if role == INPUT or is_literal:
+        return Entry(name, role)
+    for code, entry in enumerate(known.entries if known else ()):
+        if known and code != known.literal and _describe_entry(known, code) == described:
+            return entry
+    if role == FUNCTION and described["builtin"] is not None:
+        record = BUILTINS[described["builtin"]]
+        return Entry(name, role, arity_of(record), record.function)
+    if role == CONSTANT and "range" in described:
+        low, high, whole = described["range"]
+        return Entry(name, role, 0, Uniform(float(low), float(high), bool(whole)))
+    if role == FIXED and "value" in described and is_number(decode(described["value"])):
+        return Entry(name, role, 0, decode(described["value"]))
+    raise Refusal(f"it uses your own {ROLES[role]} {name!r}: pass a pset= that has it")
+
+
+def read_table(described: dict[str, Any], known: SymbolTable | None) -> SymbolTable:
+    """Rebuild a table, taking from `known` the symbols that it has too."""
+    literal, symbols = described["literal"], described["symbols"]
+    entries = tuple(_read_entry(each, code == literal, known) for code, each in enumerate(symbols))
+    roles = [entry.role for entry in entries]
+    in_order = roles[: literal + 1] == sorted(roles[: literal + 1])
+    if literal < 0 or roles[literal] != CONSTANT or not in_order or any(roles[literal + 1 :]):
+        raise ValueError("its symbols are out of order")
+    n_functions = roles[:literal].count(FUNCTION)
+    return symbol_table(entries, n_functions, literal - n_functions, bool(described["typed"]))
+
+
+def describe_layout(layout: Layout) -> dict[str, Any]:
+    """Describe a layout, apart from its table."""
+    kind = next(name for name, cls in LAYOUTS.items() if type(layout) is cls)
+    fields = {name: value for name, value in layout.fields().items() if name != "table"}
+    return {"kind": kind, **{name: encode(value) for name, value in fields.items()}}
+
+
+def read_layout(described: dict[str, Any], table: SymbolTable) -> Layout:
+    options = {
+        name: decode(value) for name, value in described.items() if name not in ("kind", "table")
+    }
+    return LAYOUTS[described["kind"]](table, **options).interned()

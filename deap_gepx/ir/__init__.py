@@ -1,0 +1,1 @@
+"""The intermediate forms: `Batch` and `Expression`, with their lowering, parser and algebra."""

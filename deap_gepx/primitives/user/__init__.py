@@ -1,0 +1,1 @@
+"""Making a user's function into a kernel."""
