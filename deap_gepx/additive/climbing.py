@@ -13,25 +13,21 @@ import numpy as np
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.additive import settings
+from deap_gepx.additive.constraints import Constraints, stays_in_range
 from deap_gepx.additive.edits import draw_neighbours, grammar_of
 from deap_gepx.additive.objective import Objective
 from deap_gepx.additive.terms import Term, Terms, orthogonalised, regress
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.evaluation.evaluator import evaluator_in
+from deap_gepx.evaluation.losses import SQUARED_ERROR
 from deap_gepx.genomes.layout import CODE
 from deap_gepx.genomes.prefix import PrefixChromosome
-from deap_gepx.operators.substructures import gene_terms, template_of
+from deap_gepx.ir.expression import to_prefix
+from deap_gepx.operators.substructures import gene_expressions
 
-# A term's weight, the product and the sum that join it to the model.
-JOINT = 3
-_BEAM, _TUNED, _SCALE_ROWS = 24, 6, 24
-
-
-def stays_near(values: np.ndarray, probed: np.ndarray) -> bool:
-    """Tell whether each row of `probed` stays near the range of that row of `values`."""
-    low, high = values.min(axis=1), values.max(axis=1)
-    slack = 0.7 * (high - low)
-    return bool(np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack)))
+_NOTHING = np.empty(0)
 
 
 class Model(NamedTuple):
@@ -39,8 +35,8 @@ class Model(NamedTuple):
     weights: np.ndarray  # the intercept first
     error: float
     # On the objective's rows. They are not kept for long.
-    values: Any = None
-    outputs: Any = None
+    values: np.ndarray = _NOTHING
+    outputs: np.ndarray = _NOTHING
 
 
 @dataclasses.dataclass
@@ -55,14 +51,14 @@ class Climber:
     price: float
     # The first terms of a model can be free: they cost nothing, and are never edited or dropped.
     n_free: int = 0
-    n_rows: int = 128
-    rounds: int = 3
-    width: int = 300
+    n_rows: int = settings.SAMPLE_ROWS
+    rounds: int = settings.ROUNDS
+    width: int = settings.WIDTH
     # Rows on which a term must stay near the range that it has on the data.
     probes: np.ndarray | None = None
 
     def size(self, terms: Sequence[Term]) -> int:
-        return sum(len(term) + JOINT for term in terms[self.n_free :])
+        return sum(len(term) + settings.TERM_OVERHEAD for term in terms[self.n_free :])
 
     def cost(self, model: Model) -> float:
         return self.objective.deviance(model.error) + self.price * self.size(model.terms)
@@ -75,12 +71,13 @@ class Climber:
             return Model(tuple(terms), np.zeros(len(terms) + 1), np.inf)
         if near is None:
             near = np.full(
-                len(objective.target), objective.start(objective.weights @ objective.target)
+                len(objective.target), objective.loss.constant(objective.weights @ objective.target)
             )
         best = Model(tuple(terms), np.zeros(len(terms) + 1), np.inf, values, near)
-        for _ in range(1 if objective.is_quadratic else 4):
+        for _ in range(1 if objective.loss.is_quadratic else settings.REWEIGHTINGS):
             weights, losses, residual = regress(values, objective.problem(best.outputs))
-            self.terms.work += 80 + (len(terms) + 8) ** 2 * len(near) / 10_000
+            products = (len(terms) + settings.REGRESS_EXTRA_TERMS) ** 2 * len(near)
+            self.terms.budget.work += settings.REGRESS_WORK + products / settings.PRODUCTS
             outputs = weights[0] + np.einsum("i,ij", weights[1:], values)
             error = objective.error(outputs)
             if error > best.error:  # reweighting can overshoot
@@ -88,32 +85,34 @@ class Climber:
                 error = objective.error(outputs)
             if not error < best.error:
                 break
-            settled, best = (
-                error > 0.99 * best.error,
-                Model(tuple(terms), weights, error, values, outputs),
-            )
+            settled = error > settings.SETTLED * best.error
+            best = Model(tuple(terms), weights, error, values, outputs)
             if settled:
                 break
         if len(terms) == self.n_free or best.error == np.inf:
             return best
         rises = (
-            np.log1p(losses / max(residual, objective.floor)) if objective.is_regression else losses
+            np.log1p(losses / max(residual, objective.floor))
+            if objective.loss.is_regression
+            else losses
         )
-        margins = (rises - self.price * (JOINT + np.array(list(map(len, terms)))))[self.n_free :]
+        margins = (rises - self.price * (settings.TERM_OVERHEAD + np.array(list(map(len, terms)))))[
+            self.n_free :
+        ]
         if margins.min() < 0:
             del terms[self.n_free + margins.argmin()]
             smaller = self.fitted(terms, best.outputs)
             return smaller if self.cost(smaller) <= self.cost(best) else best
         return best
 
-    def _sample(self, problem: Problem, outputs: np.ndarray) -> tuple[Problem, Any]:
+    def _sample(self, problem: Problem, outputs: np.ndarray) -> tuple[Problem, np.ndarray | slice]:
         """Draw rows, the weightier ones more often, and weigh them back."""
         weights = np.square(problem.root_weights)
         if len(weights) <= self.n_rows:
             return problem, slice(None)
         pull = (
             weights * np.abs(problem.targets[0] - outputs)
-            if not self.objective.is_regression
+            if not self.objective.loss.is_regression
             else np.sqrt(weights)
         )
         chances = np.minimum(pull * (self.n_rows / pull.sum()), 1.0)
@@ -129,11 +128,15 @@ class Climber:
         self, parents: np.ndarray, donors: np.ndarray, sample: Problem, basis: np.ndarray, room: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the best candidates found, their sizes and their costs."""
-        few = sample.columns.take(self.rng.integers(basis.shape[1], size=_SCALE_ROWS), axis=1)
+        few = sample.columns.take(
+            self.rng.integers(basis.shape[1], size=settings.SCALE_ROWS), axis=1
+        )
         inputs, symbols = few[self.terms.column_of], self.terms.table.symbols
-        leverage = 2.0 if self.probes is None else 0.4
+        leverage = 2.0 if self.probes is None else settings.MAX_LEVERAGE
         # Prices are in the log of the squared error.
-        scale = 1.0 if self.objective.is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
+        scale = (
+            1.0 if self.objective.loss.is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
+        )
         for _ in range(self.rounds):
             sites = np.empty((len(parents) + self.width, *parents.shape[1:]))
             sites[: len(parents)] = parents
@@ -145,22 +148,26 @@ class Climber:
             errors, sizes = self.terms.screen(sites, sample, basis, leverage)
             fits = np.log(errors)
             costs = np.where(sizes <= room, fits + self.price * scale * sizes, np.inf)
-            order = np.argsort(costs, kind="stable")[: 6 * _BEAM]
+            order = np.argsort(costs, kind="stable")[: settings.BEAM_POOL]
             # Candidates that fit exactly alike are one function, spelled differently.
-            order = order[np.sort(np.unique(fits[order].round(7), return_index=True)[1])[:_BEAM]]
+            order = order[
+                np.sort(
+                    np.unique(fits[order].round(settings.SAME_FIT_DECIMALS), return_index=True)[1]
+                )[: settings.BEAM]
+            ]
             order = order[: max(1, np.count_nonzero(costs[order] < np.inf))]
             parents = sites[order]
         return parents, sizes[order], costs[order]
 
-    def _is_tame(self, model: Model) -> bool:
+    def _stays_in_range(self, model: Model) -> bool:
         if self.probes is None or model.error == np.inf:
             return True
-        return stays_near(model.values, self.terms.values(model.terms, self.probes))
+        return stays_in_range(model.values, self.terms.values(model.terms, self.probes))
 
     def step(self, model: Model, slot: int) -> Model:
         """Search for a better term at `slot`, which is a new one if it is past the last."""
         others = [term for index, term in enumerate(model.terms) if index != slot]
-        room = min(self.terms.length, self.max_size - self.size(others) - JOINT)
+        room = min(self.terms.length, self.max_size - self.size(others) - settings.TERM_OVERHEAD)
         if room < 1 + (self.grammar["wrapper"][0] >= 0):
             return model
         problem = self.objective.problem(model.outputs)
@@ -169,12 +176,12 @@ class Climber:
         basis, _ = orthogonalised(model.values[:, rows][kept], sample)
 
         table = self.terms.table
-        inputs = table.n_functions + self.rng.permutation(len(table.inputs))[:_BEAM]
+        inputs = table.n_functions + self.rng.permutation(len(table.inputs))[: settings.BEAM]
         seeds = np.zeros((len(inputs), self.terms.length, 2))
         seeds[:, 0, CODE] = inputs
         donors = np.concatenate([self.terms.stacked(model.terms[self.n_free :]), seeds[:2]])
         # Now and then a term is sought afresh, or a poor one could hold its place for good.
-        is_new = slot >= len(model.terms) or self.rng.random() < 0.15
+        is_new = slot >= len(model.terms) or self.rng.random() < settings.AFRESH_SHARE
         parents = np.concatenate([seeds, donors]) if is_new else donors[[slot - self.n_free]]
         sites, sizes, costs = self._beam(parents, donors, sample, basis, room)
         if costs[0] == np.inf:
@@ -184,21 +191,21 @@ class Climber:
         in_use = np.arange(self.terms.length) < sizes[:, None]
         has_constants = ((sites[:, :, CODE] == table.literal) & in_use).any(axis=1)
         has_constants[0] = True
-        tried = np.flatnonzero(has_constants)[:_TUNED]
-        errors, genes = self.terms.tuned(others, sites[tried], sample, 4)
+        tried = np.flatnonzero(has_constants)[: settings.TUNED]
+        errors, genes = self.terms.tuned(others, sites[tried], sample, settings.SAMPLE_ITERATIONS)
         fits = (
             np.log(np.maximum(errors, self.objective.floor))
-            if self.objective.is_regression
+            if self.objective.loss.is_regression
             else errors
         )
-        for index in np.argsort(fits + self.price * sizes[tried])[:2]:
+        for index in np.argsort(fits + self.price * sizes[tried])[: settings.JUDGED]:
             lengths = [*map(len, others), sizes[tried[index]]]
             found = self.polished(
                 [gene[:n] for gene, n in zip(genes[index], lengths)], model.outputs, problem
             )
-            if self.cost(found) >= self.cost(model) - 1e-3 * self.price:
+            if self.cost(found) >= self.cost(model) - settings.LEAST_GAIN * self.price:
                 break
-            if self._is_tame(found):
+            if self._stays_in_range(found):
                 return found
         return model
 
@@ -206,7 +213,9 @@ class Climber:
         """Return the model of `terms` with their constants tuned on all rows."""
         literal = self.terms.table.literal
         if any(literal in term[:, CODE] for term in terms):
-            genes = self.terms.tuned(terms[:-1], self.terms.stacked(terms[-1:]), problem, 3)[1][0]
+            genes = self.terms.tuned(
+                terms[:-1], self.terms.stacked(terms[-1:]), problem, settings.POLISH_ITERATIONS
+            )[1][0]
             terms = [gene[: len(term)] for gene, term in zip(genes, terms)]
         return self.fitted([term.copy() for term in terms], near)
 
@@ -214,7 +223,7 @@ class Climber:
         """Draw a slot that has not failed since the last success."""
         last = min(len(model.terms), self.n_free + self.max_terms - 1)
         slots = [slot for slot in range(self.n_free, last + 1) if slot not in tried]
-        if slots and slots[-1] == len(model.terms) and self.rng.random() < 0.4:
+        if slots and slots[-1] == len(model.terms) and self.rng.random() < settings.NEW_TERM_SHARE:
             return slots[-1]
         return slots[self.rng.integers(len(slots))] if slots else None
 
@@ -262,20 +271,25 @@ def mutClimb(
     if layout.macros or not parsimony >= 0:
         raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
     table, problem = layout.table, runner.problem(1)
+    max_size = layout.genes * (layout.length + settings.TERM_OVERHEAD)
     climber = Climber(
-        Terms(table, layout.length, runner.data.column_of(table.inputs), runner.n_threads),
-        Objective(problem.columns, problem.targets[0], np.square(problem.root_weights)),
-        grammar_of(table, forbidden or {}),
+        Terms(
+            table, layout.length, runner.data.column_of(table.inputs), Budget(), runner.n_threads
+        ),
+        Objective(
+            SQUARED_ERROR, problem.columns, problem.targets[0], np.square(problem.root_weights)
+        ),
+        grammar_of(Constraints(table, max_size, forbidden or {}, len(problem.root_weights))),
         np.random.default_rng(seed_from(rng)),
         max_terms=layout.genes,
-        max_size=layout.genes * (layout.length + JOINT),
+        max_size=max_size,
         price=float(parsimony),
     )
     with np.errstate(all="ignore"):
         # A repair can make a gene longer than its place, and then it is left out.
         genes = [
-            np.array(template_of(gene))
-            for gene in gene_terms(individual)
+            np.array(to_prefix(gene))
+            for gene in gene_expressions(individual)
             if gene.size <= layout.length
         ]
         usable = np.isfinite(climber.terms.values(genes, problem.columns)).all(axis=1)

@@ -4,7 +4,6 @@ New constants are either simple numbers or take their scale from the data: to sh
 subexpression, an edit looks at its values on two random rows.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ import numpy as np
 from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
 from deap_gepx._jit.randomness import below, gaussian, uniform
+from deap_gepx.additive import settings
+from deap_gepx.additive.constraints import MAX_FUNCTIONS, Constraints, is_well_nested
 from deap_gepx.genomes.layout import CODE, VALUE
 from deap_gepx.operators.subtree import span_end
 from deap_gepx.operators.variation import copy_row
-from deap_gepx.primitives.table import SymbolTable
 
-_MAX_FUNCTIONS = 64
 # Symbol codes, -1 where the set has no such function.
 GRAMMAR = np.dtype(
     [
@@ -27,38 +26,19 @@ GRAMMAR = np.dtype(
         ("wrapper", np.int64),
         # How often an edit brings in constants that are scaled to the data.
         ("scaled", np.float64),
-        ("unary", np.int64, _MAX_FUNCTIONS),
-        ("other", np.int64, _MAX_FUNCTIONS),
-        # For each function, a bit for each function that may not appear inside it.
-        ("forbidden", np.int64, _MAX_FUNCTIONS),
+        ("unary", np.int64, MAX_FUNCTIONS),
+        ("other", np.int64, MAX_FUNCTIONS),
+        ("forbidden", np.int64, MAX_FUNCTIONS),
     ]
 )
-_SIMPLE = np.array([1.0, 1.0, 2.0, 2.0, 0.5, 0.5, 3.0, np.pi, 2 * np.pi])
-
-
-def forbidden_masks(table: SymbolTable, forbidden: Mapping[str, Sequence[str]]) -> list[int]:
-    masks = [0] * _MAX_FUNCTIONS
-    for outer, inner in forbidden.items():
-        codes: Any = [
-            table.function_code(name)
-            for name in (outer, *([inner] if isinstance(inner, str) else inner))
-        ]
-        if None in codes:
-            raise ValueError(
-                f"forbidden={{{outer!r}: {inner!r}}} names a function that is not in use"
-            )
-        masks[codes[0]] = sum({1 << code for code in codes[1:]})
-    return masks
+_EVEN = 0.5
+_EDITS, _ARITHMETIC = settings.EDITS.cumsum(axis=1), settings.ARITHMETIC.cumsum()
 
 
 def grammar_of(
-    table: SymbolTable,
-    forbidden: Mapping[str, Sequence[str]],
-    wrapper: int = -1,
-    scaled: float = 0.3,
+    constraints: Constraints, wrapper: int = -1, scaled: float = settings.SCALED
 ) -> np.ndarray:
-    if table.n_functions >= _MAX_FUNCTIONS or not table.inputs:
-        raise ValueError(f"editing needs an input, and fewer than {_MAX_FUNCTIONS} functions")
+    table = constraints.table
     grammar: Any = np.zeros(1, GRAMMAR)
     drawn = {table.records[code].builtin: code for code in range(table.n_functions)}
     for name in ("add", "sub", "mul", "div", "pow", "square"):
@@ -71,7 +51,7 @@ def grammar_of(
         grammar[f"n_{name}"], grammar[name][0, : len(codes)] = len(codes), codes
     grammar["literal"], grammar["first_input"] = table.literal, table.n_functions
     grammar["n_inputs"], grammar["wrapper"], grammar["scaled"] = len(table.inputs), wrapper, scaled
-    grammar["forbidden"] = forbidden_masks(table, forbidden)
+    grammar["forbidden"][0, : table.n_functions] = constraints.forbidden
     return grammar
 
 
@@ -93,34 +73,47 @@ def _copy(out: np.ndarray, at: int, source: np.ndarray, start: int, end: int) ->
 
 
 @inline
+def _chance(stream: Pointer, share: float) -> bool:
+    return uniform(stream) < share
+
+
+@inline
+def _choice(stream: Pointer, edges: np.ndarray) -> int:
+    """Draw an index, given the running sums of the shares."""
+    draw, index = uniform(stream), 0
+    while index < len(edges) - 1 and draw >= edges[index]:
+        index += 1
+    return index
+
+
+@inline
 def _simple(stream: Pointer) -> float:
-    return _SIMPLE[below(stream, len(_SIMPLE))]
+    return settings.SIMPLE[below(stream, len(settings.SIMPLE))]
 
 
 @helper
 def _place_and_spread(values: np.ndarray, stream: Pointer) -> tuple[float, float]:
     """Return a typical value, and a distance over which values change."""
     place = spread = values[below(stream, len(values))]
-    for _ in range(4):
+    for _ in range(settings.SPREAD_TRIES):
         gap = abs(values[below(stream, len(values))] - place)
         if gap > 0:
             spread = gap
             break
-    spread = abs(spread) * np.exp(0.7 * gaussian(stream))
+    spread = abs(spread) * np.exp(settings.SPREAD_SCATTER * gaussian(stream))
     return place if abs(place) < np.inf else 1.0, spread if 1e-150 < spread < 1e150 else 1.0
 
 
 @inline
 def _arithmetic(g: Record, stream: Pointer) -> int:
-    if g.n_other and uniform(stream) < 0.25:
+    if g.n_other and _chance(stream, settings.OTHER_SHARE):
         return g.other[below(stream, g.n_other)]
-    draw = uniform(stream)
-    return g.mul if draw < 0.36 else g.div if draw < 0.62 else g.add if draw < 0.81 else g.sub
+    return (g.mul, g.div, g.add, g.sub)[_choice(stream, _ARITHMETIC)]
 
 
 @inline
 def _unary(g: Record, stream: Pointer) -> int:
-    if g.square >= 0 and uniform(stream) < 0.15:
+    if g.square >= 0 and _chance(stream, settings.SQUARE_SHARE):
         return g.square
     return g.unary[below(stream, g.n_unary)] if g.n_unary else -1
 
@@ -132,7 +125,7 @@ def _variable(out: np.ndarray, at: int, g: Record, inputs: np.ndarray, stream: P
     if uniform(stream) >= g.scaled:
         return _put(out, at, g.first_input + index)
     place, spread = _place_and_spread(inputs[index], stream)
-    shifted = uniform(stream) < 0.6
+    shifted = _chance(stream, settings.SHIFT_SHARE)
     at = _put(out, _put(out, at, g.sub if shifted else g.mul), g.first_input + index)
     return _put(out, at, g.literal, place if shifted else 1 / spread)
 
@@ -144,14 +137,16 @@ def _fresh(
 ) -> int:  # fmt: skip
     """Append a part of another expression, or a function of one or two inputs."""
     draw = uniform(stream)
-    if draw < 0.3:
+    if draw < settings.PIECE_SHARE + settings.WHOLE_SHARE:
         donor = donors[below(stream, len(donors))]
         first = 1 if donor[0, CODE] == g.wrapper else 0
-        start = first + below(stream, span_end(donor, first, symbols) - first) * (draw < 0.2)
+        start = first + below(stream, span_end(donor, first, symbols) - first) * (
+            draw < settings.PIECE_SHARE
+        )
         return _copy(out, at, donor, start, span_end(donor, start, symbols))
-    if uniform(stream) < 0.45:
+    if _chance(stream, settings.UNARY_SHARE):
         at = _put(out, at, _unary(g, stream))
-        if uniform(stream) < 0.55:
+        if _chance(stream, settings.UNARY_OF_INPUT_SHARE):
             return _variable(out, at, g, inputs, stream)
     code = _arithmetic(g, stream)
     at = _put(out, at, code)
@@ -168,24 +163,38 @@ def _combined(
     """Append a function of the subexpression and of something new."""
     code = _arithmetic(g, stream)
     arity = symbols[max(code, 0)].arity
-    at, own = _put(out, at, code), 0 if uniform(stream) < 0.7 else below(stream, arity)
+    at, own = (
+        _put(out, at, code),
+        0 if _chance(stream, settings.FIRST_OPERAND_SHARE) else below(stream, arity),
+    )
     for k in range(arity):
         draw = uniform(stream)
         if k == own:
             at = _copy(out, at, term, start, end)
-        elif code != g.mul and code != g.div and draw < 0.15 + 0.5 * g.scaled:
+        elif (
+            code != g.mul
+            and code != g.div
+            and draw < settings.CONSTANT_PARTNER[0] + settings.CONSTANT_PARTNER[1] * g.scaled
+        ):
             place, spread = _place_and_spread(values, stream)
-            if uniform(stream) >= g.scaled + 0.1:
-                at = _put(out, at, g.literal, 1.0 if uniform(stream) < 0.7 else _simple(stream))
-            elif uniform(stream) < 0.5:
+            if uniform(stream) >= g.scaled + settings.DATA_PARTNER_BONUS:
+                at = _put(
+                    out,
+                    at,
+                    g.literal,
+                    1.0 if _chance(stream, settings.ONE_SHARE) else _simple(stream),
+                )
+            elif _chance(stream, _EVEN):
                 at = _put(out, at, g.literal, place)
             else:  # an input, brought to the same scale
                 index = below(stream, g.n_inputs)
-                factor = 0.6 * spread / _place_and_spread(inputs[index], stream)[1]
+                factor = (
+                    settings.PARTNER_SPREAD * spread / _place_and_spread(inputs[index], stream)[1]
+                )
                 at = _put(
                     out, _put(out, _put(out, at, g.mul), g.literal, factor), g.first_input + index
                 )
-        elif uniform(stream) < 0.65:
+        elif _chance(stream, settings.INPUT_PARTNER_SHARE):
             at = _variable(out, at, g, inputs, stream)
         else:
             at = _fresh(out, at, g, symbols, inputs, donors, stream)
@@ -198,22 +207,35 @@ def _wrapped(
     g: Record, stream: Pointer,
 ) -> int:  # fmt: skip
     """Append f(u), f(c*u) or f(c*(u - d)), at times plus or minus 1."""
-    code, offset = _unary(g, stream), uniform(stream) < 0.25
+    code, offset = _unary(g, stream), _chance(stream, settings.OFFSET_SHARE)
     if offset:
-        at = _put(out, _put(out, at, g.add if uniform(stream) < 0.4 else g.sub), g.literal, 1.0)
-    if g.pow >= 0 and uniform(stream) < 0.04:
+        at = _put(
+            out,
+            _put(out, at, g.add if _chance(stream, settings.PLUS_SHARE) else g.sub),
+            g.literal,
+            1.0,
+        )
+    if g.pow >= 0 and _chance(stream, settings.POWER_SHARE):
         at = _copy(out, _put(out, at, g.pow), term, start, end)
-        return _put(out, at, g.literal, 3.0 if uniform(stream) < 0.5 else 2.0 * gaussian(stream))
+        return _put(
+            out,
+            at,
+            g.literal,
+            3.0 if _chance(stream, _EVEN) else settings.EXPONENT_SCATTER * gaussian(stream),
+        )
     at = _put(out, at, code)
-    if uniform(stream) < 0.6 - 0.7 * g.scaled:
+    if _chance(stream, settings.BARE_WRAP[0] - settings.BARE_WRAP[1] * g.scaled):
         return _copy(out, at, term, start, end)
     place, spread = _place_and_spread(values, stream)
     if code != g.square:
-        factor = 1 / spread if uniform(stream) < 0.5 + g.scaled else _simple(stream)
+        factor = 1 / spread if _chance(stream, _EVEN + g.scaled) else _simple(stream)
         at = _put(
-            out, _put(out, at, g.mul), g.literal, -factor if uniform(stream) < 0.3 else factor
+            out,
+            _put(out, at, g.mul),
+            g.literal,
+            -factor if _chance(stream, settings.NEGATIVE_SHARE) else factor,
         )
-    if code != g.square and uniform(stream) >= 1.5 * g.scaled:
+    if code != g.square and uniform(stream) >= settings.CENTRED_WRAP * g.scaled:
         return _copy(out, at, term, start, end)
     return _put(out, _copy(out, _put(out, at, g.sub), term, start, end), g.literal, place)
 
@@ -224,8 +246,12 @@ def _each_summand(
     g: Record, symbols: np.ndarray, stream: Pointer,
 ) -> int:  # fmt: skip
     """Append the subexpression with one function applied to each of its summands."""
-    code = g.square if g.square >= 0 and uniform(stream) < 0.7 else _unary(g, stream)
-    splits_differences = uniform(stream) < 0.5
+    code = (
+        g.square
+        if g.square >= 0 and _chance(stream, settings.SUM_OF_SQUARES_SHARE)
+        else _unary(g, stream)
+    )
+    splits_differences = _chance(stream, _EVEN)
     while start < end:
         symbol = int(term[start, CODE])
         if symbol == g.add or (symbol == g.sub and splits_differences):
@@ -243,27 +269,33 @@ def _edit(
 ) -> int:  # fmt: skip
     """Write the expression at `first` of `term`, edited once. `values` has a row per symbol."""
     size = span_end(term, first, symbols)
-    start = first if uniform(stream) < 0.25 else first + below(stream, size - first)
+    start = first if _chance(stream, settings.ROOT_SHARE) else first + below(stream, size - first)
     end, code = span_end(term, start, symbols), int(term[start, CODE])
-    at, arity, draw = _copy(out, 0, term, first, start), symbols[code].arity, uniform(stream)
+    at, arity = _copy(out, 0, term, first, start), symbols[code].arity
+    is_sum = (code == g.add) | (code == g.sub)
+    edit = _choice(stream, _EDITS[1 - is_sum if arity else 3 - (code == g.literal)])
     own = values[min(start, len(values) - 1)]
-    if draw < 0.42:
+    if edit == settings.COMBINE:
         at = _combined(out, at, term, start, end, own, g, symbols, inputs, donors, stream)
-    elif draw < 0.62:
+    elif edit == settings.WRAP:
         at = _wrapped(out, at, term, start, end, own, g, stream)
-    elif draw < 0.67:
+    elif edit == settings.REGROW:
         at = _fresh(out, at, g, symbols, inputs, donors, stream)
-    elif draw < 0.70:
-        factor = _simple(stream) if uniform(stream) < 0.5 else np.exp(0.5 * gaussian(stream))
+    elif edit == settings.SCALE:
+        factor = (
+            _simple(stream)
+            if _chance(stream, _EVEN)
+            else np.exp(settings.FACTOR_SCATTER * gaussian(stream))
+        )
         at = _copy(out, _put(out, _put(out, at, g.mul), g.literal, factor), term, start, end)
-    elif draw < 0.73 and (code == g.add or code == g.sub):
+    elif edit == settings.DISTRIBUTE:
         at = _each_summand(out, at, term, start, end, g, symbols, stream)
-    elif code == g.literal and draw < 0.94:
+    elif edit in (settings.NUDGE, settings.ROUND):
         value = term[start, VALUE] * np.exp(gaussian(stream) * 10 ** -uniform(stream))
-        at = _put(out, at, code, value if draw < 0.9 else _simple(stream))
-    elif arity == 0 or draw > 0.97:
+        at = _put(out, at, code, value if edit == settings.NUDGE else _simple(stream))
+    elif edit == settings.TO_INPUT:
         at = _put(out, at, g.first_input + below(stream, g.n_inputs))
-    elif draw < 0.87:  # keep only one operand
+    elif edit == settings.HOIST:  # keep only one operand
         operand = start + 1
         for _ in range(below(stream, arity)):
             operand = span_end(term, operand, symbols)
@@ -273,25 +305,6 @@ def _edit(
         fits = other >= 0 and symbols[other].arity == arity
         at = _copy(out, _put(out, at, other if fits else -1), term, start + 1, end)
     return _copy(out, at, term, end, size)
-
-
-@helper
-def _is_allowed(
-    term: np.ndarray, size: int, g: Record, symbols: np.ndarray, inside: np.ndarray
-) -> bool:
-    """Refuse forbidden nestings, and functions of constants alone."""
-    depth, varies = 0, -(1 << 63)
-    for row in range(size - 1, -1, -1):
-        code, held = int(term[row, CODE]), 0
-        arity = symbols[code].arity
-        for k in range(arity):
-            held |= inside[depth - 1 - k]
-        if arity and (held & varies == 0 or (code < g.first_input and held & g.forbidden[code])):
-            return False
-        held |= 1 << code if arity and code < g.first_input else 0
-        depth += 1 - arity
-        inside[depth - 1] = held | (varies if arity == 0 and code != g.literal else 0)
-    return True
 
 
 @kernel
@@ -310,22 +323,26 @@ def draw_neighbours(
         np.zeros(room + 1, np.int64),
     )
     for child in children:
-        index = int(len(parents) * uniform(stream) ** 1.5)
+        index = int(len(parents) * uniform(stream) ** settings.RANK_BIAS)
         parent = parents[index]
         first = 1 if parent[0, CODE] == g.wrapper else 0
         edited, size, wrapped = parent, span_end(parent, 0, symbols), False
-        for _ in range(20):
+        for _ in range(settings.ATTEMPTS):
             result, count = (
                 once,
                 _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream),
             )
-            if count < room and uniform(stream) < 0.35:
+            if count < room and _chance(stream, settings.TWICE_SHARE):
                 result, count = (
                     twice,
                     _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream),
                 )
-            wraps = g.wrapper >= 0 and uniform(stream) < (0.93 if first else 0.4)
-            if count + wraps <= max_size and _is_allowed(result, count, g, symbols, inside):
+            wraps = g.wrapper >= 0 and _chance(
+                stream, settings.KEEP_LOG_SHARE if first else settings.GAIN_LOG_SHARE
+            )
+            if count + wraps <= max_size and is_well_nested(
+                result[:count], g.forbidden[: g.first_input], symbols, True, inside
+            ):
                 edited, size, wrapped = result, count, wraps
                 break
         child[0, CODE], child[0, VALUE] = g.wrapper, 0.0

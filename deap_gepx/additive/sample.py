@@ -6,9 +6,7 @@ import numpy as np
 
 from deap_gepx._jit.policy import kernel
 from deap_gepx._jit.randomness import GOLDEN, scramble
-
-# The search sees at most this many distinct rows. A formula has too few constants to need more.
-MAX_ROWS = 10_000
+from deap_gepx.additive.settings import MAX_ROWS
 
 
 class Sample(NamedTuple):

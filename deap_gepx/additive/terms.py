@@ -12,6 +12,8 @@ from deap_gepx._checks import (
     FLOAT64,
 )
 from deap_gepx._jit.policy import kernel, summing
+from deap_gepx.additive import settings
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem, fit_constants
 from deap_gepx.engine.reducers import Reducer, projections
 from deap_gepx.engine.tiles import folding, interpret
@@ -103,10 +105,15 @@ def _left_over(totals: np.ndarray, residual: float, max_leverage: float) -> np.n
 
 
 class Terms:
-    """Runs, screens and tunes the terms of one symbol table. It counts the work that it does."""
+    """Runs, screens and tunes the terms of one symbol table. It pays for its work."""
 
     def __init__(
-        self, table: SymbolTable, length: int, column_of: np.ndarray, n_threads: int = 1
+        self,
+        table: SymbolTable,
+        length: int,
+        column_of: np.ndarray,
+        budget: Budget,
+        n_threads: int = 1,
     ) -> None:
         self.length, self.column_of, self.n_threads = length, column_of, n_threads
         self.table = prefix_layout(table, length, 1, "linear", "pass").table
@@ -115,8 +122,7 @@ class Terms:
         if self.table.is_stochastic:
             raise ValueError("terms can be fitted only with functions of numbers that draw none")
         self._is_constant = self.table.symbols["role"] == CONSTANT
-        # In evaluations of one term on 128 rows.
-        self.work = 0.0
+        self.budget = budget
 
     def stacked(self, terms: Sequence[Term]) -> np.ndarray:
         sites = np.zeros((len(terms), self.length, 2))
@@ -128,7 +134,9 @@ class Terms:
         return self._layout.decode(sites, _NO_WEIGHTS, np.arange(len(sites)))
 
     def _run(self, batch: Batch, columns: np.ndarray) -> np.ndarray:
-        self.work += 30 + batch.n_programs * columns.shape[1] / 128
+        self.budget.work += (
+            settings.RUN_WORK + batch.n_programs * columns.shape[1] / settings.WORK_ROWS
+        )
         return interpret(batch, self._kernels, columns, self.column_of, keep_outputs=True)[1]
 
     def values(self, terms: Sequence[Term], columns: np.ndarray) -> np.ndarray:
@@ -160,7 +168,10 @@ class Terms:
             batch, self._kernels, problem.columns, self.column_of, fold,
             keep_outputs=False, n_threads=self.n_threads,
         )  # fmt: skip
-        self.work += 60 + len(sites) * (0.5 + len(roots) / 256)
+        # Drawing a candidate costs about what screening it on the usual sample does.
+        self.budget.work += (
+            settings.SCREEN_WORK + len(sites) * (1 + len(roots) / settings.WORK_ROWS) / 2
+        )
         return _left_over(totals, float(np.square(basis[-1]).sum()), max_leverage), batch.sizes
 
     def tuned(
@@ -178,10 +189,17 @@ class Terms:
         genes[:, :-1], genes[:, -1] = self.stacked(others), sites
         batch = Population(layout, genomes, np.zeros(count, np.int64)).express(np.arange(count))
         errors = fit_constants(
-            batch, problem, self.column_of, layout.n_weights, iterations, 1e-4, self.n_threads
+            batch,
+            problem,
+            self.column_of,
+            layout.n_weights,
+            iterations,
+            settings.TERM_TOLERANCE,
+            self.n_threads,
         )
         leaves = np.flatnonzero(self._is_constant[batch.nodes[: batch.starts[-1], 0]])
         owners = np.searchsorted(batch.starts, leaves, "right") - 1
         genomes[owners, batch.nodes[leaves, 1], VALUE] = batch.values[leaves]
-        self.work += 100 + iterations * int(batch.starts[-1]) * problem.columns.shape[1] / 2000
+        node_rows = iterations * int(batch.starts[-1]) * problem.columns.shape[1]
+        self.budget.work += settings.TUNE_WORK + node_rows / settings.NODE_ROWS
         return errors, genes

@@ -92,6 +92,15 @@ class Workers:
         shared = self._pickled if with_shared or self._is_dask else None
         return self._executor.submit(_run, self._key, shared, job, **options)
 
+    def run_islands(
+        self, evolve: Callable[..., Any], islands: Sequence[tuple[Any, ...]], seeds: random.Random
+    ) -> list[Any]:
+        """Take each island through one round: ``evolve(shared, *island, seed)``.
+
+        Seeds are drawn before the work is split, so no result depends on who does it.
+        """
+        return self.map(evolve, [(*island, seeds.getrandbits(63)) for island in islands])
+
     def map(self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Return ``function(shared, *job)`` for each job, in order."""
         if self._executor is None:

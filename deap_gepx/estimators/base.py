@@ -1,11 +1,9 @@
-"""What the regressor and the classifier share: their options, and the fit of one formula."""
+"""What the regressor and the classifier share: their options, their checks and the call of the search."""
 
 import contextlib
 import math
-import sys
-import time
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -15,44 +13,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from deap_gepx._checks import is_number, whole_number
 from deap_gepx._jit.threads import thread_count
-from deap_gepx.additive.choice import choose, tidy_front
-from deap_gepx.additive.islands import explore
-from deap_gepx.additive.objective import Objective
-from deap_gepx.additive.sample import MAX_ROWS, canonical_sample
-from deap_gepx.additive.search import Search, Task
-from deap_gepx.engine.program import Program
+from deap_gepx.additive import settings
+from deap_gepx.additive.fronts import Plan
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.estimators.front import Front, Row
-from deap_gepx.evaluation.data import by_columns
-from deap_gepx.ir.algebra import Expression, from_prefix
-from deap_gepx.ir.parser import parse
-from deap_gepx.operators.substructures import template_of
+from deap_gepx.evaluation.data import by_columns, checked_weights
+from deap_gepx.evaluation.losses import Loss
+from deap_gepx.ir.expression import Expression, from_batch
+from deap_gepx.ir.parser import Builder, Unspellable, parse
 from deap_gepx.primitives.pset import PrimitiveSet, table_of
 from deap_gepx.primitives.table import SymbolTable
 
-FUNCTIONS = (
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "square",
-    "sqrt",
-    "pow",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "tanh",
-)
+FUNCTIONS = tuple("add sub mul div square sqrt pow exp log sin cos tanh".split())  # noqa: SIM905
 FORBIDDEN = {
     "sin": ("sin", "cos"),
     "cos": ("sin", "cos"),
-    "exp": ("exp",),
-    "log": ("log",),
-    "tanh": ("tanh",),
+    **{f: (f,) for f in ("exp", "log", "tanh")},
 }
-DEFAULT_EVALS = 3_000_000
-# The share of the time that is left for tidying.
-_TIDYING = 0.04
 
 OPTIONS = """functions : sequence of str or callable, optional
         What formulas are made of: names of built-ins, and your own scalar functions. They must
@@ -113,7 +90,7 @@ class SymbolicModel(BaseEstimator):
             outer: [name for name in FORBIDDEN[outer] if name in known] for outer in sorted(known)
         }
 
-    def _starts(self, table: SymbolTable, earlier: Front | None) -> Iterator[Expression]:
+    def _starts(self, table: SymbolTable, earlier: Front | None) -> list[Expression]:
         given = (
             [self.start]
             if isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
@@ -125,22 +102,11 @@ class SymbolicModel(BaseEstimator):
                 f"a starting formula has {size} symbols, over max_size={self.max_size}"
             )
         for row in earlier or ():
-            with contextlib.suppress(ValueError):  # it uses a function that is no longer offered
-                terms += parse(str(row.program), table)
-        for term in terms:
-            yield from_prefix(template_of(term), table)
-
-    def _weights(self, sample_weight: Any, n_rows: int) -> np.ndarray:
-        if sample_weight is None or is_number(sample_weight):
-            sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
-        weights = by_columns("sample_weight", sample_weight, np.dtype(np.float64))[0]
-        if weights.shape != (1, n_rows):
-            raise ValueError(
-                f"sample_weight has the shape {np.shape(sample_weight)}, not ({n_rows},)"
-            )
-        if weights.min() < 0 or weights.max() == 0:
-            raise ValueError("sample_weight must not be negative, and not all weights can be zero")
-        return weights[0]
+            with contextlib.suppress(Unspellable):  # it uses a function that is no longer offered
+                terms.append(
+                    Builder(table).respelled(*from_batch(row.program.batch), row.program.table)
+                )
+        return terms
 
     def _check_options(self) -> None:
         whole_number("max_size", self.max_size, 1, 300)
@@ -155,69 +121,28 @@ class SymbolicModel(BaseEstimator):
         X: np.ndarray,
         targets: Sequence[np.ndarray],
         sample_weight: Any,
-        objective_of: Callable[..., Objective],
-        earlier: Sequence[Front],
-        executor: Any,
-        started: float,
+        loss: Loss,
+        earlier: Sequence[Front | None],
+        executor: Executor | None,
+        budget: Budget,
     ) -> list[Front]:
         """Return a front for each target. They share the budget."""
         self._check_options()
-        table, weights = self._table(), self._weights(sample_weight, len(X))
+        table = self._table()
+        if sample_weight is None or is_number(sample_weight):
+            sample_weight = np.full(len(X), 1.0 if sample_weight is None else sample_weight)
+        weights = checked_weights(sample_weight, len(X))
         seed = int(check_random_state(self.random_state).randint(2**31))
-        work = self.max_evals or (DEFAULT_EVALS if self.max_time is None else math.inf)
-        options = (int(self.max_size), self._forbidden(table), thread_count(self.n_jobs or 1))
-        fronts, seconds = [], self.max_time or math.inf
-        with np.errstate(all="ignore"):
-            if self.max_time is not None and _compile(table, options) > seconds / 2:
-                started = time.perf_counter()  # compiling is no part of the search
-            for index, target in enumerate(targets):
-                sample = canonical_sample(X.T, target, weights)
-                search = Search(Task(table, objective_of(*sample[:3]), sample.n_cases, *options))
-                for expression in self._starts(table, earlier[index] if earlier else None):
-                    search.start_from(expression)
-                now = time.perf_counter()
-                share = (started + seconds - now) / (len(targets) - index)
-                # Scoring the front on rows that the search has not seen takes time too.
-                spare = 3e-7 * len(X) * (len(X) > len(sample.target))
-                deadline = now + share * (1 - _TIDYING) - spare
-                explore(
-                    search,
-                    seed + index,
-                    work / len(targets),
-                    deadline,
-                    self.n_islands,
-                    executor,
-                    self._report(),
-                )
-                formulas = tidy_front(search, now + share - spare)
-                chosen = choose(search, formulas)
-                programs = list(map(search.workshop.program, formulas))
-                errors = [formula.error for formula in formulas]
-                if len(sample.target) >= MAX_ROWS:
-                    errors = _errors(programs, X, target, weights, objective_of)
-                    while errors[chosen] == math.inf:  # it fails on a row outside the sample
-                        chosen = max(k for k in range(chosen) if not formulas[k].has_pole)
-                rows = [
-                    Row(f.size, e, p, f.has_pole) for f, e, p in zip(formulas, errors, programs)
-                ]
-                fronts.append(Front(rows, chosen))
-        return fronts
-
-    def _report(self) -> Callable[[Search], None]:
-        started, best = time.perf_counter(), math.inf
-
-        def report(search: Search) -> None:
-            nonlocal best
-            formula = min(search.findings.formulas.values(), key=search.cost)
-            if search.cost(formula) < best:
-                best = search.cost(formula)
-                row = Row(formula.size, formula.error, search.workshop.program(formula), False)
-                # A column's name that the stream cannot spell must not end the search.
-                encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-                text = row.formula.encode(encoding, "backslashreplace").decode(encoding)
-                print(f"{time.perf_counter() - started:6.2f} s  error {row.error:<10.4g} {text}")
-
-        return report if self.verbose else lambda _: None
+        budget.max_time = self.max_time or math.inf
+        budget.max_work = self.max_evals or (math.inf if self.max_time else settings.DEFAULT_WORK)
+        plan = Plan(
+            table=table, loss=loss, max_size=int(self.max_size), forbidden=self._forbidden(table),
+            n_islands=self.n_islands, n_threads=thread_count(self.n_jobs or 1), executor=executor,
+            verbose=self.verbose,
+        )  # fmt: skip
+        starts = [self._starts(table, front) for front in earlier or [None] * len(targets)]
+        found = plan.fronts(X, targets, weights, starts, budget, seed)
+        return [Front([Row(*row) for row in rows], chosen) for rows, chosen in found]
 
     def _earlier(self, name: str) -> Any:
         """Return what a warm start goes on from."""
@@ -237,33 +162,3 @@ class SymbolicModel(BaseEstimator):
     def _columns(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, dtype=np.float64).T
-
-
-def _errors(
-    programs: list[Program], X: np.ndarray, y: np.ndarray, weights: np.ndarray, objective_of: Any
-) -> list[float]:
-    """Return each program's mean loss on all rows, a block at a time."""
-    totals = np.zeros(len(programs))
-    for start in range(0, len(X), 1 << 15):
-        rows = start + np.flatnonzero(weights[start : start + (1 << 15)])
-        if len(rows):
-            columns = np.ascontiguousarray(X[rows].T)
-            objective = objective_of(columns, y[rows].astype(np.float64), weights[rows])
-            totals += weights[rows].sum() * np.array(
-                [objective.error(p(*columns)) for p in programs]
-            )
-    return (totals / weights.sum()).tolist()
-
-
-_compiled: weakref.WeakSet[SymbolTable] = weakref.WeakSet()
-
-
-def _compile(table: SymbolTable, options: Any) -> float:
-    """Load or compile every kernel by a tiny search, and return the seconds that it took."""
-    started = time.perf_counter()
-    if table not in _compiled:
-        values = np.random.default_rng(0).uniform(1, 2, (len(table.inputs) + 1, 20))
-        sample = canonical_sample(values[1:], values[0], np.ones(20))
-        Search(Task(table, Objective(*sample[:3]), 1e3, *options)).run(0, 3000, math.inf)
-        _compiled.add(table)
-    return time.perf_counter() - started

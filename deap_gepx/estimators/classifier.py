@@ -1,6 +1,5 @@
 """`SymbolicClassifier`."""
 
-import time
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +8,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from deap_gepx._checks import WORST
-from deap_gepx.additive.objective import LogisticObjective
+from deap_gepx.additive import settings
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.estimators.base import OPTIONS, SymbolicModel
 from deap_gepx.estimators.front import Front, exact_sympy
+from deap_gepx.evaluation.losses import LogLoss
 from deap_gepx.export.latex import latex_of
 
 
@@ -64,7 +65,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:
         """Search for formulas. `executor` runs the islands, as in `eaIslands`."""
-        started, earlier = time.perf_counter(), self._earlier("_fronts")
+        budget, earlier = Budget(), self._earlier("_fronts")
         X, y = self._validated(X, y, reset=earlier is None)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -74,7 +75,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
             raise ValueError(f"a warm start needs the same classes as before: {self.classes_}")
         targets = [codes == code for code in ([1] if len(classes) == 2 else range(len(classes)))]
         self._fronts = self._fit_fronts(
-            X, targets, sample_weight, LogisticObjective, earlier or [], executor, started
+            X, targets, sample_weight, LogLoss(settings.DOUBT), earlier or [], executor, budget
         )
         self.classes_ = classes
         self.front_ = self._per_class(self._fronts)

@@ -2,42 +2,21 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx.additive.formulas import simple_form
+from deap_gepx.additive.simple_numbers import formula_text, simple_form
 from deap_gepx.engine.program import Program
 from deap_gepx.export.symbolic import to_sympy
-from deap_gepx.ir.printer import format_program
 from deap_gepx.primitives.builtins import sp
-
-
-def _form(value: float, program: Program) -> tuple[Fraction, int] | None:
-    """Like `simple_form`, but π stays a number beside a column that is called pi."""
-    form = simple_form(value)
-    return None if form and form[1] and "pi" in program.inputs else form
-
-
-def _number(value: float, program: Program, digits: int) -> str:
-    form = _form(value, program)
-    if form is None or (form[1] == 0 and (1000 * form[0]).denominator == 1):
-        return f"{value:.{digits}g}" if form is None else repr(value).removesuffix(".0")
-    (above, below), power = form[0].as_integer_ratio(), form[1]
-    numerator = "pi" if (above, power) == (1, 1) else f"{above}*pi" if power == 1 else str(above)
-    denominator = (
-        "pi" if (below, power) == (1, -1) else f"({below}*pi)" if power == -1 else str(below)
-    )
-    text = numerator if denominator == "1" else f"{numerator}/{denominator}"
-    return text if text == "pi" else f"({text})"
 
 
 def exact_sympy(program: Program, digits: int | None) -> Any:
     """Return the formula with simple constants as fractions and multiples of π."""
     expression, replacements = to_sympy(program), {}
     for number in expression.atoms(sp.Float):
-        if form := _form(float(number), program):
+        if form := simple_form(float(number), program.table):
             replacements[number] = sp.Rational(*form[0].as_integer_ratio()) * sp.pi ** form[1]
         elif digits is not None:
             replacements[number] = sp.Float(number, digits)
@@ -55,7 +34,7 @@ class Row(NamedTuple):
     @property
     def formula(self) -> str:
         """The formula as text, to six digits."""
-        return format_program(self.program.batch, lambda value: _number(value, self.program, 6))
+        return formula_text(self.program.batch)
 
 
 class Front(Sequence[Row]):

@@ -1,37 +1,27 @@
 """`SymbolicRegressor`."""
 
-import functools
-import time
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from deap_gepx.additive.objective import LossObjective, Objective
-from deap_gepx.engine.program import Program
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.estimators.base import OPTIONS, SymbolicModel
 from deap_gepx.estimators.front import exact_sympy
-from deap_gepx.evaluation.signatures import takes_target_first
+from deap_gepx.evaluation.losses import ABSOLUTE_ERROR, SQUARED_ERROR, FunctionLoss, Loss
+from deap_gepx.evaluation.rubrics import UserLoss
 from deap_gepx.export.latex import latex_of
-from deap_gepx.primitives.pset import PrimitiveSet
+
+_LOSSES = {"squared_error": SQUARED_ERROR, "absolute_error": ABSOLUTE_ERROR}
 
 
-def _objective_of(loss: Any) -> Callable[..., Objective]:
-    if loss == "squared_error":
-        return Objective
-    if loss == "absolute_error":
-        symbols = ["abs", "sub", "output", "target"]
-    elif callable(loss):
-        loss = loss.function.value if hasattr(loss, "reducer") else loss
-        symbols = ["loss", *["output", "target"][:: -1 if takes_target_first(loss) else 1]]
-    else:
-        raise ValueError(f"loss={loss!r} must be 'squared_error', 'absolute_error' or a function")
-    pset = PrimitiveSet(["output", "target"], ["abs", "sub"])
+def _loss_of(loss: Any) -> Loss:
     if callable(loss):
-        pset.addPrimitive(loss, 2, "loss")
-    return functools.partial(LossObjective, loss=Program.from_prefix(symbols, pset))
+        return loss.loss if isinstance(loss, UserLoss) else FunctionLoss(loss)
+    if not isinstance(loss, str) or loss not in _LOSSES:
+        raise ValueError(f"loss={loss!r} must be 'squared_error', 'absolute_error' or a function")
+    return _LOSSES[loss]
 
 
 class SymbolicRegressor(RegressorMixin, SymbolicModel):
@@ -81,14 +71,14 @@ class SymbolicRegressor(RegressorMixin, SymbolicModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:
         """Search for formulas. `executor` runs the islands, as in `eaIslands`."""
-        started, earlier = time.perf_counter(), self._earlier("front_")
+        budget, earlier = Budget(), self._earlier("front_")
         X, y = self._validated(X, y, reset=earlier is None, y_numeric=True)
         size = np.abs(y.astype(np.float64)).max()
         if size and not 1e-100 < size < 1e100:
             raise ValueError(
                 f"y reaches {size:g}, and its squares would not fit in a float; rescale it"
             )
-        arguments = (_objective_of(self.loss), [earlier] if earlier else [], executor, started)
+        arguments = (_loss_of(self.loss), [earlier], executor, budget)
         (self.front_,) = self._fit_fronts(X, [y], sample_weight, *arguments)
         self.program_ = self.front_.program(None)
         return self

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from deap_gepx._checks import FLOAT64
 from deap_gepx.primitives.table import SymbolTable
 from deap_gepx.primitives.user.function import NeedsAllRows
 
@@ -97,6 +99,15 @@ def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list
     return columns, names
 
 
+def checked_weights(sample_weight: ArrayLike, n_rows: int) -> np.ndarray:
+    weights = by_columns("sample_weight", sample_weight, FLOAT64)[0]
+    if len(weights) != 1 or weights.min() < 0 or weights.max() == 0:
+        raise ValueError("sample_weight must be one column, not negative and not all zero")
+    if weights.shape[1] != n_rows:
+        raise ValueError(f"X has {n_rows} rows but sample_weight has {weights.shape[1]}")
+    return weights[0]
+
+
 def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
     labels = _as_array("y", y)
     try:
@@ -114,7 +125,7 @@ def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.
     if unknown := [label for label in found.tolist() if label not in code_of]:
         raise ValueError(f"y has the label {unknown[0]!r}, which is not in classes={classes!r}")
     codes = np.array([code_of[label] for label in found.tolist()])[np.searchsorted(found, labels)]
-    return by_columns("y", codes, np.dtype(np.float64))[0], known
+    return by_columns("y", codes, FLOAT64)[0], known
 
 
 class Data:
@@ -135,14 +146,13 @@ class Data:
         classes: Sequence[Any] | None = None,
     ) -> None:
         self.columns, self.names = by_columns("X", X, dtype)
-        float64 = np.dtype(np.float64)
         targets, self.classes, self.is_labelled = [], None, False
         if y is not None:
             self.is_labelled = not as_numbers and (
                 as_classes or _as_array("y", y).dtype.kind in "USO"
             )
             if not self.is_labelled:
-                targets.append(by_columns("y", y, float64)[0])
+                targets.append(by_columns("y", y, FLOAT64)[0])
             if as_classes or self.is_labelled:
                 codes, self.classes = _class_codes(y, classes)
                 targets.append(codes)
@@ -153,16 +163,10 @@ class Data:
             if len(targets) > 1
             else (*targets, np.empty((0, self.n_rows)))[0]
         )
-        self.weights = np.empty(0)
-        if sample_weight is not None:
-            weights = by_columns("sample_weight", sample_weight, float64)[0]
-            if len(weights) != 1 or weights.min() < 0 or weights.max() == 0:
-                raise ValueError("sample_weight must be one column, not negative and not all zero")
-            self.weights = weights[0]
-        sizes = {"y": self.targets.shape[1], "sample_weight": len(self.weights) or self.n_rows}
-        for name, size in sizes.items():
-            if size != self.n_rows:
-                raise ValueError(f"X has {self.n_rows} rows but {name} has {size}")
+        if self.targets.shape[1] != self.n_rows:
+            raise ValueError(f"X has {self.n_rows} rows but y has {self.targets.shape[1]}")
+        unweighted = sample_weight is None
+        self.weights = np.empty(0) if unweighted else checked_weights(sample_weight, self.n_rows)
         self._column_maps: dict[tuple[str, ...], np.ndarray] = {}
 
     @property

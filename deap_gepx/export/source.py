@@ -8,8 +8,9 @@ from typing import Any
 from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.ir.expression import Expression, constant_of, fold
 from deap_gepx.ir.printer import part_prefix
-from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT
+from deap_gepx.primitives.table import FUNCTION, INPUT
 
 # What Python forbids as a name, and what the generated code itself refers to.
 _RESERVED = frozenset([*keyword.kwlist, "__debug__", "np", "shape", "int", "float"])
@@ -89,8 +90,7 @@ def to_source(
     if not (isinstance(name, str) and _is_usable(name)):
         raise ValueError(f"name={name!r} cannot name the function: use an identifier like 'model'")
     program = program_of(individual, pset, steps=steps, rng=rng)
-    table, nodes = program.table, program.nodes()
-    used = {code for code, _, _ in nodes}
+    table, used = program.table, {code for code, _, _ in program.nodes()}
     inputs = [code for code, entry in enumerate(table.entries) if entry.role == INPUT]
     supplied = [code for code, record in table.records.items() if not record.source]
     supplied = [code for code in supplied if code in used]
@@ -98,28 +98,23 @@ def to_source(
     names = dict(zip(inputs + supplied, _identifiers(originals)))
 
     prefix = part_prefix(names.values())
-    parts: list[str] = []
-    literals: set[int] = set()
     assignments: list[str] = []
-    for index, (code, operands, value) in enumerate(nodes):
-        entry = table.entries[code]
-        if entry.role == INPUT:
-            parts.append(names[code])
-        elif entry.role != FUNCTION:
-            parts.append(_literal(entry.value if entry.role == FIXED else value))
-            literals.add(index)
-        else:
-            texts, template = [parts[k] for k in operands], table.records[code].source
-            if literals.issuperset(operands):
-                # Python's own floats raise on a division by zero.
-                texts = [f"np.float64({text})" for text in texts]
-            call = template.format(*texts) if template else f"{names[code]}({', '.join(texts)})"
-            parts.append(f"{prefix}{len(assignments) + 1}")
-            assignments.append(f"    {parts[-1]} = {call}")
 
+    def visit(node: Expression, texts: list[str]) -> str:
+        if (role := table.entries[node.code].role) != FUNCTION:
+            return names[node.code] if role == INPUT else _literal(constant_of(node, table))
+        if all(table.entries[operand.code].role > INPUT for operand in node.operands):
+            texts = [
+                f"np.float64({text})" for text in texts
+            ]  # Python's floats raise on a 0 divisor
+        template = table.records[node.code].source
+        call = template.format(*texts) if template else f"{names[node.code]}({', '.join(texts)})"
+        assignments.append(f"    {prefix}{len(assignments) + 1} = {call}")
+        return f"{prefix}{len(assignments)}"
+
+    results = [f"np.full(shape, {text}, float)[()]" for text in fold(program.batch, visit)]
     arguments, keywords = [names[code] for code in inputs], [names[code] for code in supplied]
     signature = ", ".join([*arguments, "*", *keywords] if keywords else arguments)
-    results = (f"np.full(shape, {parts[node]}, float)[()]" for node in program.batch.outputs[0])
     body = [
         *(f"# {new} is {old!r}" for new, old in zip(names.values(), originals) if new != old),
         f"shape = np.broadcast_shapes({', '.join(f'np.shape({each})' for each in arguments)})",

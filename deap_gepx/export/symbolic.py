@@ -1,6 +1,7 @@
 """Export to sympy."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.ir.expression import Expression, constant_of, fold, from_batch
 from deap_gepx.primitives.builtins import sp
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
@@ -20,8 +22,6 @@ MAX_GUARDED_SIZE = 3 * MAX_EXPANDED_SIZE
 MAX_DEPTH = 120
 # Sympy raises a product's coefficient to any power exactly, so it is not given one beyond this.
 _STEEP = 64
-# The built-ins that turn fractions into fractions.
-_EXACT = ("add", "sub", "mul", "div", "neg", "inv", "pdiv")
 
 
 def sympy_number(value: float, digits: int | None = None) -> Any:
@@ -35,18 +35,6 @@ def sympy_number(value: float, digits: int | None = None) -> Any:
     text = repr(float(value))
     significant = len(text.partition("e")[0].strip("-").replace(".", "").lstrip("0"))
     return sp.Float(text, digits or max(15, significant))
-
-
-def refuse_huge(program: Program, limit: int) -> None:
-    """Refuse a program that is over `limit` symbols once its shared parts are written out."""
-    sizes: list[int] = []
-    for _, operands, _ in program.nodes():
-        sizes.append(min(1 + sum(sizes[k] for k in operands), limit + 1))
-    if max(sizes) > limit:
-        raise ValueError(
-            f"written out in full, this formula has over {limit} symbols; "
-            "str() and to_source name its shared parts instead"
-        )
 
 
 def _extent(expression: Any, known: dict[Any, tuple[int, int]]) -> tuple[int, int]:
@@ -154,7 +142,7 @@ class _Exporter:
         from deap_gepx.export.sympy_numbers import unsafe_numbers
 
         operands = [part.expression for part in parts]
-        if record.sympy and record.builtin in _EXACT and all(o.is_Rational for o in operands):
+        if record.sympy and record.is_rational and all(o.is_Rational for o in operands):
             exact = sp.S(record.sympy(*operands))
             if not unsafe_numbers(exact, self._unsafe):
                 return exact
@@ -168,8 +156,6 @@ class _Exporter:
         from deap_gepx.export.sympy_numbers import bracketed, unsafe_numbers
 
         form: Any = record.sympy
-        if record.builtin in ("min", "max", "gt", "lt") and sp.nan in operands:
-            return sp.nan
         if record.builtin == "exp":
             form = functools.partial(_exp, digits=self._digits)
         is_power = record.builtin in ("pow", "ppow")
@@ -190,23 +176,23 @@ def _expressions(program: Program, digits: int | None) -> list[Any]:
     """Return one expression per output, with `Cases` where it branches."""
     from deap_gepx.primitives.sympy_cases import without_piecewise
 
-    refuse_huge(program, MAX_EXPANDED_SIZE)
-    exporter, parts = _Exporter(program.table, digits), list[_Part]()
-    extents: dict[Any, tuple[int, int]] = {}
-    for index, (code, operands, value) in enumerate(program.nodes()):
-        entry = program.table.entries[code]
-        value = entry.value if entry.role == FIXED else value
+    table, numbers = program.table, itertools.count()
+    exporter, extents = _Exporter(table, digits), dict[Any, tuple[int, int]]()
+
+    def visit(node: Expression, operands: list[_Part]) -> _Part:
+        entry, index, value = table.entries[node.code], next(numbers), constant_of(node, table)
         if entry.role == FUNCTION:
-            part = exporter.apply(code, index, [parts[k] for k in operands])
-            if not program.table.records[code].builtin:
+            part = exporter.apply(node.code, index, operands)
+            if not table.records[node.code].builtin:
                 part = _Part(without_piecewise(part.expression))
             _refuse_unwieldy(sp.Tuple(*part) if part.expression == 0 else part.expression, extents)
-        elif entry.role != INPUT and is_number(value):
-            part = _Part(sympy_number(float(value), digits), int(math.copysign(1, value)))
-        else:
-            part = _Part(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
-        parts.append(part)
-    return [parts[node].expression for node in program.batch.outputs[0]]
+            return part
+        if is_number(value):
+            return _Part(sympy_number(float(value), digits), int(math.copysign(1, value)))
+        return _Part(sp.Symbol(entry.name if entry.role in (INPUT, FIXED) else repr(value)))
+
+    from_batch(program.batch, MAX_EXPANDED_SIZE)
+    return [part.expression for part in fold(program.batch, visit)]
 
 
 def to_sympy(

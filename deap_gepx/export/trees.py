@@ -5,8 +5,9 @@ from typing import Any
 from deap import gp
 
 from deap_gepx._jit.randomness import Rng
-from deap_gepx.export.symbolic import refuse_huge
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.ir.batch import MAX_NODES
+from deap_gepx.ir.expression import from_batch, in_order
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
 
@@ -53,19 +54,14 @@ def to_tree(individual: Any, pset: Any = None, *, steps: int | None = None, rng:
     add(mul(x, x), 1.5)
     """
     program = program_of(individual, pset, steps=steps, rng=rng)
-    refuse_huge(program, 1_000_000)
-    table, nodes = program.table, program.nodes()
-    trees = []
-    for output in program.batch.outputs[0]:
-        tree, stack = [], [output]
-        while stack:
-            code, operands, value = nodes[stack.pop()]
-            entry = table.entries[code]
-            tree.append(
-                _function(code, table, pset)
-                if entry.role == FUNCTION
-                else _leaf(entry, value, pset)
-            )
-            stack.extend(reversed(operands))
-        trees.append(gp.PrimitiveTree(tree))
+    table = program.table
+    trees = [
+        gp.PrimitiveTree(
+            _function(node.code, table, pset)
+            if table.entries[node.code].role == FUNCTION
+            else _leaf(table.entries[node.code], node.value, pset)
+            for node in in_order(output)
+        )
+        for output in from_batch(program.batch, MAX_NODES)
+    ]
     return trees[0] if len(trees) == 1 else tuple(trees)

@@ -12,7 +12,8 @@ from deap_gepx.genomes.chromosome_layout import Linker, linked_table
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.items import code_of, symbol_items
 from deap_gepx.genomes.layout import KARVA, MAX_SITES
-from deap_gepx.ir.parser import Term, in_order, parse
+from deap_gepx.ir.expression import Expression, to_prefix
+from deap_gepx.ir.parser import parse
 from deap_gepx.ir.printer import format_program, number_text
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
@@ -23,7 +24,9 @@ _REPR_SYMBOLS = 300
 _GENE_END = object()
 
 
-def _split_at_linker(term: Term, table: SymbolTable, linker: Linker, genes: int) -> list[Term]:
+def _split_at_linker(
+    term: Expression, table: SymbolTable, linker: Linker, genes: int
+) -> list[Expression]:
     """Undo a two-operand linker's fold. Genes that are left over get its neutral element."""
     linked, code = linked_table(table, "add" if linker == "linear" else linker, genes)
     terms = [term]
@@ -32,7 +35,7 @@ def _split_at_linker(term: Term, table: SymbolTable, linker: Linker, genes: int)
     neutral = linked.records[code].neutral if code >= 0 else None
     if len(terms) < genes and neutral is None:
         raise ValueError(f"the formula does not split into {genes} genes under linker={linker!r}")
-    filler = [Term(table.lookup(neutral)[0], value=neutral)] if len(terms) < genes else []
+    filler = [Expression(table.lookup(neutral)[0], value=neutral)] if len(terms) < genes else []
     return terms + filler * (genes - len(terms))
 
 
@@ -190,8 +193,7 @@ class Chromosome(Genome):
             raise ValueError(f"the formula is over the limit of {MAX_SITES} symbols")
         symbols: list[Any] = []
         for term in terms:
-            parts = in_order(term, breadth_first=cls._kind == KARVA)
-            codes, values = [part.code for part in parts], [part.value or 0.0 for part in parts]
+            codes, values = zip(*to_prefix(term, breadth_first=cls._kind == KARVA))
             symbols += [*symbol_items(table, codes, values), _GENE_END]
         return cls.from_symbols(symbols[:-1], table, genes=genes, **options)
 

@@ -1,10 +1,11 @@
-"""Read a formula, as text or from sympy, into prefix order. No text is ever executed."""
+"""Read a formula, as text or from sympy, into an `Expression`. No text is ever executed."""
 
 import math
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
+from deap_gepx.ir.expression import Expression, applied
 from deap_gepx.ir.printer import INFIX, POWER, SIGN
 from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable
 
@@ -24,15 +25,6 @@ _OPERATORS = {sign.strip(): (name, strength) for name, (sign, strength) in INFIX
 _OPERATORS["^"] = _OPERATORS["**"]
 
 
-class Term(NamedTuple):
-    """A subexpression. `value` is set for a number."""
-
-    code: int
-    operands: tuple["Term", ...] = ()
-    value: float | None = None
-    size: int = 1
-
-
 class Unspellable(Exception):
     """The set cannot spell something."""
 
@@ -43,35 +35,35 @@ class Builder:
     def __init__(self, table: SymbolTable) -> None:
         self.table = table
 
-    def number(self, value: float) -> Term:
+    def number(self, value: float) -> Expression:
         if not math.isfinite(value):
             raise Unspellable(f"the constant {value} is not finite")
-        return Term(self.table.lookup(value)[0], value=value)
+        return Expression(self.table.lookup(value)[0], value=value)
 
-    def terminal(self, name: str) -> Term:
+    def terminal(self, name: str) -> Expression:
         code = self.table.codes.get(name)
         if code is not None and self.table.entries[code].role not in (FUNCTION, CONSTANT):
-            return Term(code)
+            return Expression(code)
         if name == "pi":
             return self.number(math.pi)
         raise Unspellable(
             f"{name!r} is not an input or a constant; the inputs are {self.table.inputs}"
         )
 
-    def apply(self, code: int, operands: tuple[Term, ...]) -> Term:
+    def apply(self, code: int, operands: tuple[Expression, ...]) -> Expression:
         if len(operands) != self.table.arities[code]:
             name, arity = self.table.entries[code].name, self.table.arities[code]
             raise Unspellable(f"{name} takes {arity} operands, not {len(operands)}")
-        return Term(code, operands, None, 1 + sum(operand.size for operand in operands))
+        return applied(code, operands)
 
     def has(self, builtin: str) -> bool:
         return builtin in self.table.builtin_codes
 
-    def call(self, name: str, *operands: Term) -> Term:
+    def call(self, name: str, *operands: Expression) -> Expression:
         code = self.table.function_code(name)
         return self.builtin(name, *operands) if code is None else self.apply(code, operands)
 
-    def builtin(self, name: str, *operands: Term) -> Term:
+    def builtin(self, name: str, *operands: Expression) -> Expression:
         values = [operand.value for operand in operands]
         if name == "neg" and len(values) == 1 and values[0] is not None:
             return self.number(-values[0])
@@ -94,9 +86,24 @@ class Builder:
             return self.power(operands[0], values[1])
         raise Unspellable(f"the primitive set has no function {name!r}")
 
-    def power(self, base: Term, exponent: float) -> Term:
-        named = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}.get(exponent, "")
-        if self.has(named):
+    def respelled(self, expression: Expression, source: SymbolTable) -> Expression:
+        """Write an expression of another table with this one's symbols, which go by name."""
+        name = source.entries[expression.code].name
+        if not expression.operands:
+            return (
+                self.terminal(name) if expression.value is None else self.number(expression.value)
+            )
+        operands = [self.respelled(operand, source) for operand in expression.operands]
+        builtin = source.records[expression.code].builtin
+        return self.builtin(builtin, *operands) if builtin else self.call(name, *operands)
+
+    def power_function(self, exponent: float) -> str | None:
+        """Return the name of the set's function for just this power, if it has one."""
+        records = self.table.records.values()
+        return next((record.builtin for record in records if record.power == exponent != 1), None)
+
+    def power(self, base: Expression, exponent: float) -> Expression:
+        if named := self.power_function(exponent):
             return self.builtin(named, base)
         if exponent < 0:
             return self.builtin("div", self.number(1.0), self.power(base, -exponent))
@@ -124,11 +131,11 @@ class _Open(NamedTuple):
     position: int
 
 
-def _parse_text(text: str, build: Builder) -> list[Term]:
+def _parse_text(text: str, build: Builder) -> list[Expression]:
     """Dijkstra's shunting yard, which takes any depth of brackets."""
     if len(text) > MAX_TEXT:
         raise ValueError(f"a formula of {len(text)} characters is over the limit, {MAX_TEXT}")
-    terms: list[Term] = []
+    terms: list[Expression] = []
     waiting: list[_Open] = []
 
     def refuse(problem: str, position: int) -> NoReturn:
@@ -187,14 +194,14 @@ def _parse_text(text: str, build: Builder) -> list[Term]:
     return terms
 
 
-def _from_sympy(expression: Any, build: Builder) -> Term:
-    def fold(name: str, parts: Any) -> Term:
+def _from_sympy(expression: Any, build: Builder) -> Expression:
+    def fold(name: str, parts: Any) -> Expression:
         first, *rest = parts
         for part in rest:
             first = build.builtin(name, first, part)
         return first
 
-    def convert(parts: Any) -> list[Term]:
+    def convert(parts: Any) -> list[Expression]:
         return [_from_sympy(part, build) for part in parts]
 
     if expression.is_Symbol:
@@ -237,7 +244,7 @@ def _from_sympy(expression: Any, build: Builder) -> Term:
     return build.call(name, *convert(expression.args))
 
 
-def parse(formula: Any, table: SymbolTable) -> list[Term]:
+def parse(formula: Any, table: SymbolTable) -> list[Expression]:
     """Return the term of each output of a formula: text, a sympy expression, or a list of them."""
     build = Builder(table)
     if isinstance(formula, str):
@@ -252,17 +259,3 @@ def parse(formula: Any, table: SymbolTable) -> list[Term]:
         raise ValueError(str(missing)) from None
     except RecursionError:
         raise ValueError("the sympy expression nests too deeply; pass it as text") from None
-
-
-def in_order(term: Term, breadth_first: bool = False) -> list[Term]:
-    """Return the subexpressions of `term`, depth first or breadth first."""
-    if breadth_first:
-        queue = [term]
-        for part in queue:
-            queue.extend(part.operands)
-        return queue
-    ordered, stack = [], [term]
-    while stack:
-        ordered.append(stack.pop())
-        stack.extend(reversed(ordered[-1].operands))
-    return ordered

@@ -18,55 +18,37 @@ from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome import Chromosome
 from deap_gepx.genomes.layout import KARVA, UNLINKED
-from deap_gepx.ir.macros import HOLE, Macros, Template, is_one_expression
-from deap_gepx.ir.parser import Term, in_order
+from deap_gepx.ir.expression import (
+    HOLE,
+    Expression,
+    Prefix,
+    applied,
+    from_batch,
+    from_prefix,
+    in_order,
+    rewritten,
+    to_prefix,
+)
+from deap_gepx.ir.macros import Macros, is_one_expression
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
 
-_HOLE = Term(HOLE)
+_HOLE = Expression(HOLE)
 # Patterns are sought in subexpressions of up to this many symbols.
 _MAX_PATTERN = 9
 
 
-def _node(code: int, operands: Iterable[Term] = (), value: float | None = None) -> Term:
-    operands = tuple(operands)
-    return Term(code, operands, value, 1 + sum(operand.size for operand in operands))
+def _expanded(term: Expression, macros: dict[int, Prefix], table: SymbolTable) -> Expression:
+    def expand(part: Expression) -> Expression:
+        return from_prefix(macros[part.code], table, part.operands) if part.code in macros else part
 
-
-def template_of(term: Term) -> Template:
-    return tuple((part.code, part.value or 0.0) for part in in_order(term))
-
-
-def _filled(template: Template, operands: Iterable[Term], table: SymbolTable) -> Term:
-    holes, stack = list(operands), []
-    for code, value in reversed(template):
-        if code == HOLE:
-            stack.append(holes.pop())
-        else:
-            constant = value if table.entries[code].role == CONSTANT else None
-            stack.append(_node(code, [stack.pop() for _ in range(table.arities[code])], constant))
-    return stack[0]
-
-
-def _rewritten(term: Term, rewrite: Any) -> Term:
-    """Apply `rewrite` to every subexpression, innermost first."""
-    stack: list[Term] = []
-    for part in reversed(in_order(term)):
-        stack.append(rewrite(_node(part.code, [stack.pop() for _ in part.operands], part.value)))
-    return stack[0]
-
-
-def _expanded(term: Term, macros: dict[int, Template], table: SymbolTable) -> Term:
-    def expand(part: Term) -> Term:
-        return _filled(macros[part.code], part.operands, table) if part.code in macros else part
-
-    return _rewritten(term, expand)
+    return rewritten(term, expand)
 
 
 def _match(
-    template: Template, term: Term, macros: dict[int, Template], table: SymbolTable
-) -> list[Term] | None:
+    template: Prefix, term: Expression, macros: dict[int, Prefix], table: SymbolTable
+) -> list[Expression] | None:
     """Return what fills the holes if `term` is an occurrence of `template`."""
     operands, stack = [], [term]
     for code, value in template:
@@ -75,45 +57,41 @@ def _match(
             operands.append(part)
             continue
         while part.code in macros:
-            part = _filled(macros[part.code], part.operands, table)
+            part = from_prefix(macros[part.code], table, part.operands)
         if (part.code, part.value or 0.0) != (code, value):
             return None
         stack.extend(reversed(part.operands))
     return operands
 
 
-def _patterns(term: Term, max_holes: int) -> Iterator[tuple[Term, int]]:
+def _patterns(term: Expression, max_holes: int) -> Iterator[tuple[Expression, int]]:
     """Yield `term` with up to `max_holes` of its subexpressions cut out, and how many are."""
     choices = [[(_HOLE, 1), *_patterns(operand, max_holes)] for operand in term.operands]
     for chosen in itertools.product(*choices):
         if (holes := sum(count for _, count in chosen)) <= max_holes:
-            yield _node(term.code, (part for part, _ in chosen), term.value), holes
+            yield applied(term.code, (part for part, _ in chosen), term.value), holes
 
 
-def gene_terms(individual: Any) -> list[Term]:
+def gene_expressions(individual: Any) -> list[Expression]:
     """Return each gene as it is read and repaired, with its slots left as symbols."""
     layout = dataclasses.replace(individual._layout, macros=(), linker=UNLINKED).interned()
     batch = layout.decode(individual._sites[None].copy(), np.empty(0), np.zeros(1, np.int64))
-    terms: list[Term] = []
-    for (code, *operands), value in zip(batch.nodes[: batch.starts[1]].tolist(), batch.values):
-        constant = float(value) if layout.table.entries[code].role == CONSTANT else None
-        terms.append(
-            _node(code, (terms[k] for k in operands[: layout.table.arities[code]]), constant)
-        )
-    return [terms[root] for root in batch.outputs[0]]
+    return from_batch(batch)
 
 
-def _respell(individual: Any, before: list[Term], after: list[Term]) -> bool:
+def _respell(individual: Any, before: list[Expression], after: list[Expression]) -> bool:
     """Write the genes that differ over the start of the old ones, unless one does not fit."""
     layout, matrix = individual._layout, individual._matrix.copy()
     for gene, (old, new) in enumerate(zip(before, after)):
-        parts = in_order(new, breadth_first=layout.kind == KARVA)
-        if template_of(old) == template_of(new):
+        parts = to_prefix(new, breadth_first=layout.kind == KARVA)
+        if to_prefix(old) == to_prefix(new):
             continue
-        if len(parts) > layout.length or any(part.operands for part in parts[layout.head :]):
+        if len(parts) > layout.length or any(
+            layout.table.arities[code] for code, _ in parts[layout.head :]
+        ):
             return False
         try:
-            sites = layout.encode([(part.code, part.value or 0.0) for part in parts])
+            sites = layout.encode(list(parts))
         except ValueError:  # a constant that no codon spells
             return False
         start, count = (
@@ -176,7 +154,7 @@ class SubstructureLibrary:
                     self.pset.addTerminal(1.0, names[-1])
         self._table = table_of(self.pset)
         self._slots = [self._table.codes[name] for name in names]
-        self._macros: dict[int, Template] = {}
+        self._macros: dict[int, Prefix] = {}
 
     @property
     def macros(self) -> Macros:
@@ -199,9 +177,9 @@ class SubstructureLibrary:
             names[slot].name: " ".join(itertools.starmap(text, each)) for slot, each in self.macros
         }
 
-    def _flattened(self, pattern: Term) -> Template | None:
+    def _flattened(self, pattern: Expression) -> Prefix | None:
         """Return a pattern with no slot in it, or None if it uses an empty one or is too large."""
-        template = template_of(_expanded(pattern, self._macros, self._table))
+        template = to_prefix(_expanded(pattern, self._macros, self._table))
         usable = len(template) <= self.max_size and not any(c in self._slots for c, _ in template)
         return template if usable else None
 
@@ -215,7 +193,7 @@ class SubstructureLibrary:
         if len(pairs) < 2 or not is_one_expression([code for code, _ in pairs], table):
             raise ValueError(f"{symbols!r} is not one complete expression in prefix order")
         holes = sum(code == HOLE for code, _ in pairs)
-        template = self._flattened(_filled(pairs, [_HOLE] * holes, table))
+        template = self._flattened(from_prefix(pairs, table, [_HOLE] * holes))
         if template is None:
             raise ValueError(
                 f"{symbols!r} uses an empty slot or expands past max_size={self.max_size}"
@@ -235,12 +213,12 @@ class SubstructureLibrary:
 
         It takes the slot that `elite` uses least, and never one that its first `protected` use.
         """
-        counts: collections.Counter[Term] = collections.Counter()
+        counts: collections.Counter[Expression] = collections.Counter()
         uses: collections.Counter[int] = collections.Counter()
         needed: set[int] = set()
         for rank, individual in enumerate(elite):
             self.check(individual)
-            parts = [part for gene in gene_terms(individual) for part in in_order(gene)]
+            parts = [part for gene in gene_expressions(individual) for part in in_order(gene)]
             uses.update(part.code for part in parts)
             needed.update(uses if rank < protected else ())
             if individual._layout.macros == self.macros:
@@ -250,7 +228,7 @@ class SubstructureLibrary:
                     if 2 < part.size <= _MAX_PATTERN
                     for p, _ in _patterns(part, 2)
                 )
-        holes = {pattern: template_of(pattern).count((HOLE, 0.0)) for pattern in counts}
+        holes = {pattern: to_prefix(pattern).count((HOLE, 0.0)) for pattern in counts}
         savings = {
             p: (count - 1) * (p.size - 1 - holes[p])
             for p, count in counts.items()
@@ -283,7 +261,7 @@ class SubstructureLibrary:
         old, table, before = (
             dict(individual._layout.macros),
             individual._layout.table,
-            gene_terms(individual),
+            gene_expressions(individual),
         )
         changed = {slot for slot in self._slots if old.get(slot) != self._macros.get(slot)}
         gone = {slot: old[slot] for slot in changed & old.keys()}
@@ -306,23 +284,23 @@ class SubstructureLibrary:
             sorted(self.macros, key=lambda m: -len(m[1])),
         )
 
-        def shorten(part: Term) -> Term:
+        def shorten(part: Expression) -> Expression:
             for slot, template in longest_first:
                 operands = _match(template, part, self._macros, table)
-                if operands is not None and _node(slot, operands).size < part.size:
-                    return _node(slot, operands)
+                if operands is not None and applied(slot, operands).size < part.size:
+                    return applied(slot, operands)
             return part
 
-        before = gene_terms(individual)
-        after = [_rewritten(gene, shorten) for gene in before]
-        return list(map(template_of, after)) != list(map(template_of, before)) and _respell(
+        before = gene_expressions(individual)
+        after = [rewritten(gene, shorten) for gene in before]
+        return [*map(to_prefix, after)] != [*map(to_prefix, before)] and _respell(
             individual, before, after
         )
 
     def expand(self, individual: Any) -> bool:
         """Write out the entries that an individual uses, in place. Return whether they fitted."""
         self.check(individual)
-        layout, before = individual._layout, gene_terms(individual)
+        layout, before = individual._layout, gene_expressions(individual)
         return _respell(
             individual, before, [_expanded(g, dict(layout.macros), layout.table) for g in before]
         )

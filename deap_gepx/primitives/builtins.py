@@ -20,6 +20,9 @@ from deap_gepx.primitives import elementary as el
 from deap_gepx.primitives.elementary import divide, truth, where
 from deap_gepx.primitives.record import Primitive, declared, primitive
 
+# A number in a kernel, and a number or an array in Python.
+Value = Any
+
 BUILTINS: dict[str, Primitive] = {}
 # Standard functions that mean the same as a built-in, by identity.
 KIN: dict[int, Primitive] = {}
@@ -44,9 +47,7 @@ def _builtin(
     **extras: Any,
 ) -> Any:
     def define(function: Any) -> Any:
-        name = {"minimum": "min", "maximum": "max", "absolute": "abs", "power": "pow"}.get(
-            function.__name__, function.__name__
-        )
+        name = extras.pop("name", function.__name__)
         if derivative is not None:
             derivative.__qualname__ = f"derivative_of_{name}"
             inline(derivative)
@@ -79,6 +80,8 @@ def _flag(a: Any) -> Any:
 
 
 def _less(a: Any, b: Any) -> Any:
+    if sp.nan in (a, b):  # which sympy refuses to compare
+        return sp.nan
     return _cases(sp.false if a == b else sp.Lt(a, b, evaluate=False), 1, 0)
 
 
@@ -91,18 +94,43 @@ _ANY = "np.where((np.abs({0}) > 0) | (np.abs({1}) > 0), 1.0, np.abs({0}) + np.ab
 # Arithmetic
 
 
-@_builtin("{0} + {1}", operator.add, lambda a, b: (1.0, 1.0), operator.add, np.add, neutral=0)
-def add(a: Any, b: Any) -> Any:
+@_builtin(
+    "{0} + {1}",
+    operator.add,
+    lambda a, b: (1.0, 1.0),
+    operator.add,
+    np.add,
+    neutral=0,
+    is_rational=True,
+)
+def add(a: Value, b: Value) -> Value:
     return a + b
 
 
-@_builtin("{0} - {1}", operator.sub, lambda a, b: (1.0, -1.0), operator.sub, np.subtract, neutral=0)
-def sub(a: Any, b: Any) -> Any:
+@_builtin(
+    "{0} - {1}",
+    operator.sub,
+    lambda a, b: (1.0, -1.0),
+    operator.sub,
+    np.subtract,
+    neutral=0,
+    is_rational=True,
+)
+def sub(a: Value, b: Value) -> Value:
     return a - b
 
 
-@_builtin("{0} * {1}", operator.mul, lambda a, b: (b, a), operator.mul, np.multiply, neutral=1)
-def mul(a: Any, b: Any) -> Any:
+@_builtin(
+    "{0} * {1}",
+    operator.mul,
+    lambda a, b: (b, a),
+    operator.mul,
+    np.multiply,
+    neutral=1,
+    zeros=(0, 1),
+    is_rational=True,
+)
+def mul(a: Value, b: Value) -> Value:
     return a * b
 
 
@@ -113,40 +141,70 @@ def mul(a: Any, b: Any) -> Any:
     operator.truediv,
     np.divide,
     neutral=1,
+    pole=1,
+    zeros=(0,),
+    is_rational=True,
 )
-def div(a: Any, b: Any) -> Any:
+def div(a: Value, b: Value) -> Value:
     return divide(a, b)
 
 
-@_builtin("-{0}", operator.neg, lambda a: (-1.0,), operator.neg, np.negative)
-def neg(a: Any) -> Any:
+@_builtin(
+    "-{0}", operator.neg, lambda a: (-1.0,), operator.neg, np.negative, zeros=(0,), is_rational=True
+)
+def neg(a: Value) -> Value:
     return -a
 
 
 @_builtin(
-    "np.abs({0})", _abs, lambda a: (np.sign(a),), abs, operator.abs, math.fabs, np.abs, np.fabs
+    "np.abs({0})",
+    _abs,
+    lambda a: (np.sign(a),),
+    abs,
+    operator.abs,
+    math.fabs,
+    np.abs,
+    np.fabs,
+    name="abs",
+    zeros=(0,),
 )
-def absolute(a: Any) -> Any:
+def absolute(a: Value) -> Value:
     return abs(a)
 
 
-@_builtin("{0} * {0}", lambda a: a**2, lambda a: (a + a,), np.square)
-def square(a: Any) -> Any:
+@_builtin("{0} * {0}", lambda a: a**2, lambda a: (a + a,), np.square, power=2.0, zeros=(0,))
+def square(a: Value) -> Value:
     return a * a
 
 
-@_builtin("{0} * {0} * {0}", lambda a: a**3, lambda a: (3 * a * a,))
-def cube(a: Any) -> Any:
+@_builtin("{0} * {0} * {0}", lambda a: a**3, lambda a: (3 * a * a,), power=3.0, zeros=(0,))
+def cube(a: Value) -> Value:
     return a * a * a
 
 
-@_builtin("1.0 / {0}", lambda a: 1 / a, lambda a: (-inv(a * a),), np.reciprocal)
-def inv(a: Any) -> Any:
+@_builtin(
+    "1.0 / {0}",
+    lambda a: 1 / a,
+    lambda a: (-inv(a * a),),
+    np.reciprocal,
+    power=-1.0,
+    pole=0,
+    is_rational=True,
+)
+def inv(a: Value) -> Value:
     return divide(like(a, 1), a)
 
 
-@_builtin("np.sqrt({0})", lambda a: sp.sqrt(a), lambda a: (0.5 * inv(sqrt(a)),), math.sqrt, np.sqrt)
-def sqrt(a: Any) -> Any:
+@_builtin(
+    "np.sqrt({0})",
+    lambda a: sp.sqrt(a),
+    lambda a: (0.5 * inv(sqrt(a)),),
+    math.sqrt,
+    np.sqrt,
+    power=0.5,
+    zeros=(0,),
+)
+def sqrt(a: Value) -> Value:
     return el.sqrt(a)
 
 
@@ -159,28 +217,31 @@ def sqrt(a: Any) -> Any:
     math.pow,
     np.power,
     neutral=1,
+    name="pow",
+    pole=0,
+    zeros=(0,),
 )
-def power(a: Any, b: Any) -> Any:
+def power(a: Value, b: Value) -> Value:
     return el.power(a, b)
 
 
 @_builtin("np.exp({0})", lambda a: sp.exp(a), lambda a: (exp(a),), math.exp, np.exp)
-def exp(a: Any) -> Any:
+def exp(a: Value) -> Value:
     return el.exp(a)
 
 
-@_builtin("np.log({0})", lambda a: sp.log(a), lambda a: (inv(a),), math.log, np.log)
-def log(a: Any) -> Any:
+@_builtin("np.log({0})", lambda a: sp.log(a), lambda a: (inv(a),), math.log, np.log, pole=0)
+def log(a: Value) -> Value:
     return el.log(a)
 
 
 @_builtin("np.sin({0})", lambda a: sp.sin(a), lambda a: (cos(a),), math.sin, np.sin, huge=huge_sin)
-def sin(a: Any) -> Any:
+def sin(a: Value) -> Value:
     return el.sin(a)
 
 
 @_builtin("np.cos({0})", lambda a: sp.cos(a), lambda a: (-sin(a),), math.cos, np.cos, huge=huge_cos)
-def cos(a: Any) -> Any:
+def cos(a: Value) -> Value:
     return el.cos(a)
 
 
@@ -191,56 +252,59 @@ def cos(a: Any) -> Any:
     math.tan,
     np.tan,
     huge=el.huge_tan,
+    flips_at_poles=True,
 )
-def tan(a: Any) -> Any:
+def tan(a: Value) -> Value:
     return el.tan(a)
 
 
 @_builtin(
     "np.tanh({0})", lambda a: sp.tanh(a), lambda a: (1 - square(tanh(a)),), math.tanh, np.tanh
 )
-def tanh(a: Any) -> Any:
+def tanh(a: Value) -> Value:
     return el.tanh(a)
 
 
 @_builtin(
     "np.arcsin({0})", lambda a: sp.asin(a), lambda a: (inv(sqrt(1 - a * a)),), math.asin, np.arcsin
 )
-def asin(a: Any) -> Any:
+def asin(a: Value) -> Value:
     return el.asin(a)
 
 
 @_builtin(
     "np.arccos({0})", lambda a: sp.acos(a), lambda a: (-inv(sqrt(1 - a * a)),), math.acos, np.arccos
 )
-def acos(a: Any) -> Any:
+def acos(a: Value) -> Value:
     return el.acos(a)
 
 
 @_builtin("np.arctan({0})", lambda a: sp.atan(a), lambda a: (inv(1 + a * a),), math.atan, np.arctan)
-def atan(a: Any) -> Any:
+def atan(a: Value) -> Value:
     return el.atan(a)
 
 
 @_builtin(
     "np.minimum({0}, {1})",
-    lambda a, b: sp.Min(a, b, evaluate=False),
+    lambda a, b: sp.nan if sp.nan in (a, b) else sp.Min(a, b, evaluate=False),
     lambda a, b: (like(a, a < b), like(a, a >= b)),
     builtins.min,
     np.minimum,
+    name="min",
 )
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: Value, b: Value) -> Value:
     return where((a < b) | (a != a), a, b)
 
 
 @_builtin(
     "np.maximum({0}, {1})",
-    lambda a, b: sp.Max(a, b, evaluate=False),
+    lambda a, b: sp.nan if sp.nan in (a, b) else sp.Max(a, b, evaluate=False),
     lambda a, b: (like(a, a > b), like(a, a <= b)),
     builtins.max,
     np.maximum,
+    name="max",
 )
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: Value, b: Value) -> Value:
     return where((a > b) | (a != a), a, b)
 
 
@@ -252,8 +316,10 @@ def maximum(a: Any, b: Any) -> Any:
     lambda a, b: _cases(_is_zero(b), 1, a / b),
     lambda a, b: (where(b == 0, 0.0, inv(b)), where(b == 0, 0.0, -a * inv(b) * inv(b))),
     neutral=1,
+    pole=1,
+    is_rational=True,
 )
-def pdiv(a: Any, b: Any) -> Any:
+def pdiv(a: Value, b: Value) -> Value:
     return where(b == like(b, 0), like(b, 1), divide(a, b))
 
 
@@ -261,8 +327,9 @@ def pdiv(a: Any, b: Any) -> Any:
     "np.where({0} == 0, 0.0, np.log(np.abs({0})))",
     lambda a: _cases(_is_zero(a), 0, sp.log(_abs(a))),
     lambda a: (where(a == 0, 0.0, inv(a)),),
+    pole=0,
 )
-def plog(a: Any) -> Any:
+def plog(a: Value) -> Value:
     return where(a == like(a, 0), like(a, 0), el.log(abs(a)))
 
 
@@ -271,7 +338,7 @@ def plog(a: Any) -> Any:
     lambda a: sp.sqrt(_abs(a)),
     lambda a: (where(a == 0, 0.0, 0.5 * div(psqrt(a), a)),),
 )
-def psqrt(a: Any) -> Any:
+def psqrt(a: Value) -> Value:
     return el.sqrt(abs(a))
 
 
@@ -280,8 +347,9 @@ def psqrt(a: Any) -> Any:
     lambda a, b: _abs(a) ** b,
     lambda a, b: (where(a == 0, 0.0, b * div(ppow(a, b), a)), ppow(a, b) * plog(a)),
     neutral=1,
+    pole=0,
 )
-def ppow(a: Any, b: Any) -> Any:
+def ppow(a: Value, b: Value) -> Value:
     return el.power(abs(a), b)
 
 
@@ -290,7 +358,7 @@ def ppow(a: Any, b: Any) -> Any:
     lambda a, b: a / sp.sqrt(1 + b**2),
     lambda a, b: (inv(sqrt(1 + b * b)), -b * div(aq(a, b), 1 + b * b)),
 )
-def aq(a: Any, b: Any) -> Any:
+def aq(a: Value, b: Value) -> Value:
     return divide(a, el.sqrt(like(b, 1) + b * b))
 
 
@@ -298,13 +366,13 @@ def aq(a: Any, b: Any) -> Any:
 
 
 @_builtin(_ALL, lambda a, b: _flag(a) * _flag(b), lambda a, b: (0.0, 0.0), np.logical_and)
-def and_(a: Any, b: Any) -> Any:
+def and_(a: Value, b: Value) -> Value:
     zero = like(a, 0)
     return where((a == zero) | (b == zero), zero, truth(True, a, b))
 
 
 @_builtin(_ANY, lambda a, b: _flag(_flag(a) + _flag(b)), lambda a, b: (0.0, 0.0), np.logical_or)
-def or_(a: Any, b: Any) -> Any:
+def or_(a: Value, b: Value) -> Value:
     zero = like(a, 0)
     return where((abs(a) > zero) | (abs(b) > zero), like(a, 1), truth(False, a, b))
 
@@ -316,7 +384,7 @@ def or_(a: Any, b: Any) -> Any:
     operator.not_,
     np.logical_not,
 )
-def not_(a: Any) -> Any:
+def not_(a: Value) -> Value:
     return truth(a == like(a, 0), a, a)
 
 
@@ -326,29 +394,29 @@ def not_(a: Any) -> Any:
     lambda a, b: (0.0, 0.0),
     np.logical_xor,
 )
-def xor(a: Any, b: Any) -> Any:
+def xor(a: Value, b: Value) -> Value:
     return truth((a == like(a, 0)) != (b == like(b, 0)), a, b)
 
 
 @_builtin(f"1.0 - {_ALL}", lambda a, b: 1 - _flag(a) * _flag(b), lambda a, b: (0.0, 0.0))
-def nand(a: Any, b: Any) -> Any:
+def nand(a: Value, b: Value) -> Value:
     return like(a, 1) - and_(a, b)
 
 
 @_builtin(f"1.0 - {_ANY}", lambda a, b: (1 - _flag(a)) * (1 - _flag(b)), lambda a, b: (0.0, 0.0))
-def nor(a: Any, b: Any) -> Any:
+def nor(a: Value, b: Value) -> Value:
     return like(a, 1) - or_(a, b)
 
 
 @_builtin(
     _TRUTH % "{0} > {1}", lambda a, b: _less(b, a), lambda a, b: (0.0, 0.0), operator.gt, np.greater
 )
-def gt(a: Any, b: Any) -> Any:
+def gt(a: Value, b: Value) -> Value:
     return truth(a > b, a, b)
 
 
 @_builtin(_TRUTH % "{0} < {1}", _less, lambda a, b: (0.0, 0.0), operator.lt, np.less)
-def lt(a: Any, b: Any) -> Any:
+def lt(a: Value, b: Value) -> Value:
     return truth(a < b, a, b)
 
 
@@ -357,7 +425,7 @@ def lt(a: Any, b: Any) -> Any:
     lambda c, a, b: _cases(_is_zero(c), b, a),
     lambda c, a, b: (0.0, like(c, c != 0), like(c, c == 0)),
 )
-def if_(c: Any, a: Any, b: Any) -> Any:
+def if_(c: Value, a: Value, b: Value) -> Value:
     return where(c != c, c, where(c == like(c, 0), b, a))
 
 
@@ -366,7 +434,7 @@ def if_(c: Any, a: Any, b: Any) -> Any:
     lambda a, b: _cases(_is_zero(a), 0, b),
     lambda a, b: (0.0, like(a, a != 0)),
 )
-def and_pass(a: Any, b: Any) -> Any:
+def and_pass(a: Value, b: Value) -> Value:
     return where(abs(a) > like(a, 0), b, a)
 
 
@@ -375,19 +443,19 @@ def and_pass(a: Any, b: Any) -> Any:
     lambda a, b: _cases(_is_zero(a), b, a),
     lambda a, b: (like(a, a != 0), like(a, a == 0)),
 )
-def or_pass(a: Any, b: Any) -> Any:
+def or_pass(a: Value, b: Value) -> Value:
     return where(a == like(a, 0), b, a)
 
 
 # Bitwise logic on whole numbers, which is what operator.and_ and its kin compute
 
 
-def integer(a: Any) -> Any:
+def integer(a: Value) -> Value:
     with np.errstate(invalid="ignore"):
         return np.asarray(a).astype(np.int64)
 
 
-def integer_of_number(a: Any) -> Any:
+def integer_of_number(a: Value) -> Value:
     return np.int64(a if abs(a) < 2.0**63 else 0)
 
 
@@ -395,7 +463,7 @@ compiled_form(integer)(lambda a: integer_of_number)
 
 
 @inline
-def _if_whole(bits: Any, a: Any, b: Any) -> Any:
+def _if_whole(bits: Value, a: Value, b: Value) -> Value:
     return where((integer(a) == a) & (integer(b) == b), like(a, bits), like(a, np.nan))
 
 
@@ -406,37 +474,37 @@ _BITWISE = (
 
 
 @_builtin(_BITWISE % "&", None, lambda a, b: (0.0, 0.0), operator.and_, np.bitwise_and)
-def bit_and(a: Any, b: Any) -> Any:
+def bit_and(a: Value, b: Value) -> Value:
     return _if_whole(integer(a) & integer(b), a, b)
 
 
 @_builtin(_BITWISE % "|", None, lambda a, b: (0.0, 0.0), operator.or_, np.bitwise_or)
-def bit_or(a: Any, b: Any) -> Any:
+def bit_or(a: Value, b: Value) -> Value:
     return _if_whole(integer(a) | integer(b), a, b)
 
 
 @_builtin(_BITWISE % "^", None, lambda a, b: (0.0, 0.0), operator.xor, np.bitwise_xor)
-def bit_xor(a: Any, b: Any) -> Any:
+def bit_xor(a: Value, b: Value) -> Value:
     return _if_whole(integer(a) ^ integer(b), a, b)
 
 
 # Other
 
 
-@_builtin("{0}", lambda a: a, lambda a: (1.0,), operator.pos, np.positive)
-def copy(a: Any) -> Any:
+@_builtin("{0}", lambda a: a, lambda a: (1.0,), operator.pos, np.positive, power=1.0)
+def copy(a: Value) -> Value:
     return a
 
 
 @inline
-def _between(low: Any, high: Any, draw: Any) -> Any:
+def _between(low: Value, high: Value, draw: Value) -> Value:
     return low + (high - low) * draw
 
 
 @_builtin(
     "{0} + ({1} - {0}) * np.random.random(shape)", None, None, random.uniform, of_draw=_between
 )
-def unif(low: Any, high: Any) -> Any:
+def unif(low: Value, high: Value) -> Value:
     return _between(low, high, random.random())
 
 

@@ -28,6 +28,16 @@ class Primitive:
     huge: Callable[..., Any] | None = None
     # For a random function: the same, of its operands and one draw from [0, 1).
     of_draw: Callable[..., Any] | None = None
+    # For a function that is a fixed power of its operand: the exponent.
+    power: float | None = None
+    # The operand at whose zeros it may be infinite.
+    pole: int | None = None
+    # The operands whose zeros are its own.
+    zeros: tuple[int, ...] = ()
+    # Whether it has poles elsewhere, and changes its sign at them.
+    flips_at_poles: bool = False
+    # Whether it turns fractions into fractions.
+    is_rational: bool = False
 
 
 def _can_carry(function: Any) -> bool:

@@ -4,13 +4,14 @@ from support import ARITHMETIC, gep_toolbox, rich_set, sample, table
 
 import deap_gepx as gx
 from deap_gepx.additive.terms import Terms, orthogonalised, regress
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.primitives.pset import table_of
 
 
 def test_screening_and_dropping_against_least_squares():
     pset, (X, y) = gx.PrimitiveSet(2, [*ARITHMETIC, "sin"], ephemeral=(1, 2)), table(500)
-    terms, roots = Terms(table_of(pset), 9, np.arange(2)), np.sqrt(X[:, 0])
+    terms, roots = Terms(table_of(pset), 9, np.arange(2), Budget()), np.sqrt(X[:, 0])
     problem = Problem(np.ascontiguousarray(X.T), np.exp(y)[None], roots)
 
     def left(values):
