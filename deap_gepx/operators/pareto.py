@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx.operators.order import has_own_dominance, ranks_by_dominance
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
 from deap_gepx.operators.variation import takes_arrays
 from deap_gepx.primitives.jit import inline, kernel
@@ -70,12 +71,15 @@ def selNSGA2(individuals: Any, k: int) -> Any:
     """Select the `k` best by Pareto rank and then by crowding distance, without replacement.
 
     Like DEAP's, it sets ``fitness.crowding_dist``, which `deap.tools.selTournamentDCD` reads. A
-    fitness that holds NaN counts as the worst.
+    fitness that holds NaN counts as the worst. One with its own ``dominates`` is ranked by that.
     """
     if not checked_count(individuals, k):
         return picked(individuals, np.empty(0, np.int64))
     wvalues = weighted_values(individuals)
-    ranks = pareto_ranks(wvalues)
+    if isinstance(individuals, Scored) or not has_own_dominance(individuals[0].fitness):
+        ranks = pareto_ranks(wvalues)
+    else:
+        ranks = ranks_by_dominance([individual.fitness for individual in individuals])
     distances = crowding(wvalues, ranks)
     if not isinstance(individuals, Scored):
         for individual, distance in zip(individuals, distances.tolist()):

@@ -1,6 +1,7 @@
 """Selection by fitness: tournaments and the roulette wheel."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from deap_gepx.evaluation.rubrics import WORST
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.operators.order import has_own_comparison, holds_nan, is_scored
 from deap_gepx.operators.variation import takes_arrays
 from deap_gepx.primitives.intrinsics import select, stack_cell
 from deap_gepx.primitives.jit import inline, kernel
@@ -27,7 +29,8 @@ class Scored:
 def weighted_values(individuals: Any, *, by_case: bool = False) -> np.ndarray:
     """Return the matrix of weighted fitness values, in which larger is better.
 
-    A NaN makes the whole fitness the worst, or with `by_case` only its own value.
+    A NaN makes the whole fitness the worst, or with `by_case` only its own value. So does a
+    violated constraint in place of values.
     """
     if isinstance(individuals, Scored):
         return individuals.wvalues
@@ -35,9 +38,11 @@ def weighted_values(individuals: Any, *, by_case: bool = False) -> np.ndarray:
     width = len(individuals[0].fitness.weights)
     values = np.fromiter(itertools.chain.from_iterable(rows), np.float64)
     if len(values) != width * len(rows):
-        raise ValueError(
-            "selection needs a valid fitness for every individual: evaluate them first"
-        )
+        if not all(is_scored(individual.fitness) for individual in individuals):
+            raise ValueError(
+                "selection needs a valid fitness for every individual: evaluate them first"
+            )
+        values = np.array([row or (-np.inf,) * width for row in rows])
     values = values.reshape(len(rows), width)
     if np.isnan(values).any():
         values[np.isnan(values) if by_case else np.isnan(values).any(axis=1)] = -np.inf
@@ -86,20 +91,29 @@ def _winners(wvalues: np.ndarray, aspirants: np.ndarray) -> np.ndarray:
     return winners
 
 
+def _winner(aspirants: list[Any]) -> Any:
+    sound = [each for each in aspirants if not holds_nan(each.fitness)]
+    return max(sound or aspirants, key=operator.attrgetter("fitness"))
+
+
 @takes_arrays
 def selTournament(individuals: Any, k: int, *, tournsize: int = 3, rng: Rng = None) -> Any:
     """Select `k` individuals, each the best of `tournsize` drawn with replacement.
 
-    A fitness that holds NaN counts as the worst.
+    A fitness that holds NaN counts as the worst. One with its own comparison is ordered by that.
     """
     if not checked_count(individuals, k):
         return picked(individuals, np.empty(0, np.int64))
     size = whole_number("tournsize", tournsize, 1)
     aspirants = _aspirants(len(individuals), int(k), size, seed_from(rng))
-    if aspirants.size < len(individuals) and not isinstance(individuals, Scored):
+    if isinstance(individuals, Scored):
+        return _winners(individuals.wvalues, aspirants)
+    if aspirants.size < len(individuals):
         # Only those who take part are looked at.
         individuals = picked(individuals, aspirants.ravel())
         aspirants = np.arange(aspirants.size).reshape(aspirants.shape)
+    if has_own_comparison(individuals[0].fitness):
+        return [_winner(picked(individuals, group)) for group in aspirants]
     return picked(individuals, _winners(weighted_values(individuals), aspirants))
 
 
