@@ -1,8 +1,11 @@
 """`Evaluator`, which scores individuals on a table, and the `map` that batches its calls."""
 
 import builtins
+import contextlib
+import copy
 import functools
 import hashlib
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,18 +13,30 @@ import numpy as np
 
 from deap_gepx.engine.steps import checked_runs
 from deap_gepx.engine.threads import thread_count
+from deap_gepx.evaluation.agreement import (
+    ROUNDING,
+    has_failed,
+    is_distinctive,
+    rise_together,
+)
 from deap_gepx.evaluation.data import Data
-from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, as_rubric
+from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserLoss, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.genomes.front_ends import blocks
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.primitives.captured import Captured
 from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import undisturbed
 
 # On fewer rows, running a program again costs less than recognising it.
 _ROWS_WORTH_REMEMBERING = 500
+# How many individuals show which way a wrapper's scores go: at most, and enough to settle it.
+_SIGN_SAMPLE, _SIGNS_SETTLED = 32, 8
+# A wrapper's longer lists and dicts are data, and are not searched for Evaluators.
+_LONGEST_SEARCHED = 64
 
 
 class Evaluator:
@@ -30,6 +45,9 @@ class Evaluator:
     A case whose output is not finite has failed, unless its weight is 0. It scores `gx.WORST`
     under ``cases``, counts under ``failures`` and is a miss under ``error_rate``. Any other error
     rubric takes its worst value, and so do the rubrics of form beside it.
+
+    Stale linear weights are fitted and stored. If the individual already has a fitness, as after
+    ``pool.map``, they are kept only if they reproduce it; otherwise call `fit` first.
 
     Parameters
     ----------
@@ -68,7 +86,7 @@ class Evaluator:
     """
 
     # No __dict__, which `toolbox.register` would copy.
-    __slots__ = ("_n_jobs", "_pset", "_scorer")
+    __slots__ = ("_may_have_fitted", "_n_jobs", "_pset", "_scorer")
 
     def __init__(
         self,
@@ -113,6 +131,8 @@ class Evaluator:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         data, rubrics, self._pset, repeats, steps, self._n_jobs, threshold, device = state
+        # Whether it, or a copy in another process, can have fitted anyone's linear weights.
+        self._may_have_fitted = False
         self._scorer = Scorer(
             rubrics, Runner(data, steps, thread_count(self._n_jobs), threshold, device), repeats
         )
@@ -131,6 +151,7 @@ class Evaluator:
         )
 
     def __getstate__(self) -> tuple[Any, ...]:
+        self._may_have_fitted = True
         return self._state(self._scorer.data, self._pset and table_of(self._pset))
 
     def __repr__(self) -> str:
@@ -154,6 +175,10 @@ class Evaluator:
     @property
     def has_stochastic_set(self) -> bool:
         return self._pset is not None and table_of(self._pset).is_stochastic
+
+    @property
+    def has_own_rubric(self) -> bool:
+        return any(isinstance(rubric, UserLoss | UserRubric) for rubric in self._scorer.rubrics)
 
     def description(self) -> dict[str, Any]:
         """Return what decides the scores, with a digest in place of the data."""
@@ -238,6 +263,7 @@ class Evaluator:
             population = individual._population()
             self._scorer.runner.fit(population, np.zeros(1, np.int64))
             individual._data = population.content(0)
+            self._may_have_fitted = True
         return individual
 
     def _scores(self, scorer: Scorer, individuals: list[Any]) -> np.ndarray:
@@ -255,6 +281,7 @@ class Evaluator:
             elif not block.layout.n_weights:
                 own = scorer.score(Rows(block, np.arange(len(block))), members.__getitem__)
             else:
+                self._recover_weights(members, block)
                 fitted = functools.partial(_with_weights, members, block)
                 own = scorer.score(Rows(block, np.arange(len(block))), fitted)
                 for index in range(len(block)):
@@ -265,6 +292,36 @@ class Evaluator:
             scores[positions] = own
         assert scores is not None
         return scores
+
+    def _recover_weights(self, members: Sequence[Any], block: Population) -> None:
+        """Fit again the weights that were lost with the process that scored their individual.
+
+        Only the training data gives that fitness, and weights fitted to other data must not stay.
+        """
+        stale = np.flatnonzero(np.isnan(block.weights[:, 0])).tolist()
+        lost = [k for k in stale if getattr(getattr(members[k], "fitness", None), "valid", False)]
+        if lost:
+            copies = [copy.copy(members[k]) for k in lost]
+            fitted = functools.partial(_with_weights, copies, trial := block.take(np.array(lost)))
+            scores = self._scorer.score(Rows(trial, np.arange(len(lost))), fitted)
+            for position, own in zip(lost, scores):
+                fitness = members[position].fitness.values
+                if not self._reproduces(own, fitness):
+                    raise ValueError(
+                        f"this individual has the fitness {fitness[:6]} but no linear weights, as "
+                        "after scoring in another process, and this Evaluator may not hold the "
+                        "data that gave it: call ev.fit(individual) with the training Evaluator "
+                        "first, or `del individual.fitness.values` to fit them to this data"
+                    )
+            block.put(np.array(lost), trial)
+        self._may_have_fitted |= bool(stale)
+
+    def _reproduces(self, scores: np.ndarray, fitness: Sequence[float]) -> bool:
+        return (
+            len(scores) == len(fitness)
+            and np.allclose(scores, fitness, rtol=ROUNDING, atol=0)
+            and (self._may_have_fitted or bool(is_distinctive(scores, self.n_cases).any()))
+        )
 
     def check_fitness(self, fitness: Any) -> None:
         """Refuse a fitness whose weights contradict the rubrics, and so would breed the worst."""
@@ -281,6 +338,36 @@ class Evaluator:
 def _with_weights(members: Sequence[Any], population: Population, index: int) -> Any:
     members[index]._data = population.content(index)
     return members[index]
+
+
+def has_stale_weights(individual: Any) -> bool:
+    is_linear = isinstance(individual, Genome) and individual._layout.n_weights > 0
+    return is_linear and individual.weights is None
+
+
+def fitted_copies(evaluator: Evaluator, individuals: Any) -> Any:
+    """Return a list or `Rows` in which copies with fitted weights stand for those that lack any."""
+    runner = evaluator._scorer.runner
+    if isinstance(individuals, Rows):
+        population, chosen = individuals.population, individuals.chosen
+        if not population.layout.n_weights:
+            return individuals
+        if len(stale := np.flatnonzero(np.isnan(population.weights[chosen, 0]))):
+            population, chosen = population.take(chosen), np.arange(len(chosen))
+            runner.fit(population, stale)
+        return Rows(population, chosen)
+    individuals = list(individuals)
+    by_layout: dict[int, list[Any]] = {}
+    for position, individual in enumerate(individuals):
+        if has_stale_weights(individual):
+            individuals[position] = copy.copy(individual)
+            by_layout.setdefault(id(individual._layout), []).append(individuals[position])
+    for copies in by_layout.values():
+        population = Population.of(copies[0]._layout, [each._data for each in copies])
+        runner.fit(population, np.arange(len(copies)))
+        for index in range(len(copies)):
+            _with_weights(copies, population, index)
+    return individuals
 
 
 def bare(function: Any) -> Any:
@@ -300,6 +387,69 @@ def evaluator_in(function: Any, *, required: bool = False) -> Any:
     return function if is_plain or required else None
 
 
+def evaluators_in(function: Any) -> list[Evaluator]:
+    """Return the Evaluators that `function` is or holds, through decorators and the like."""
+    if isinstance(bare(function), Evaluator):
+        return [bare(function)]
+    held = list(Captured(function).values)
+    for value in held[:]:
+        if type(value) in (dict, list, tuple) and len(value) <= _LONGEST_SEARCHED:
+            held += value.values() if type(value) is dict else value
+    return list({id(each): each for each in held if isinstance(each, Evaluator)}.values())
+
+
+# The fitness weights that each wrapper is known to suit.
+_accepted: weakref.WeakKeyDictionary[Any, tuple[float, ...]] = weakref.WeakKeyDictionary()
+
+
+def check_wrapper(function: Any, individuals: Sequence[Any], scores: Sequence[Any]) -> None:
+    """Refuse weights that contradict an Evaluator inside `function`, unless it turns the sign.
+
+    `scores` are what `function` gave for the `individuals`.
+    """
+    fitness = getattr(individuals[0], "fitness", None) if individuals else None
+    if not (weights := tuple(getattr(fitness, "weights", None) or ())):
+        return
+    with contextlib.suppress(TypeError):  # not every callable can be a key
+        if _accepted.get(function) == weights:
+            return
+    is_settled = True
+    for evaluator in evaluators_in(function):
+        if len(evaluator.weights) != len(weights):
+            continue
+        for column in np.flatnonzero(np.multiply(evaluator.weights, weights) < 0)[:_SIGN_SAMPLE]:
+            outer, inner = _paired_scores(evaluator, individuals, scores, column)
+            same = outer[np.isclose(outer, inner, rtol=ROUNDING, atol=0)]
+            is_passed_on = len(same) > 1 or is_distinctive(same, evaluator.n_cases).any()
+            if is_passed_on or rise_together(outer, inner):
+                evaluator.check_fitness(fitness)
+            is_settled &= len(outer) >= _SIGNS_SETTLED
+    if is_settled:
+        with contextlib.suppress(TypeError):
+            _accepted[function] = weights
+
+
+def _paired_scores(
+    evaluator: Evaluator, individuals: Sequence[Any], scores: Sequence[Any], column: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return some of a wrapper's scores, and the Evaluator's for the same individuals."""
+    try:
+        # One for each score, so that a fixed penalty counts once.
+        by_score = {
+            float(own[column]): each
+            for own, each in zip(scores, individuals)
+            if np.ndim(own) and len(own)
+        }
+        outer = np.array(list(by_score)[:_SIGN_SAMPLE])
+        with undisturbed(0):
+            sample = fitted_copies(evaluator, list(by_score.values())[:_SIGN_SAMPLE])
+            inner = evaluator.batch(sample)[:, column]
+    except (TypeError, ValueError, LookupError):  # the wrapper uses it for something else
+        return np.empty(0), np.empty(0)
+    usable = ~(has_failed(outer) | has_failed(inner))
+    return outer[usable], inner[usable]
+
+
 def map(
     function: Callable[..., Any], individuals: Iterable[Any], *more: Iterable[Any]
 ) -> list[Any]:
@@ -315,9 +465,13 @@ def map(
     [(5.0,), (0.0,)]
     """
     evaluator = evaluator_in(function)
-    if evaluator is None or more:
+    if more:
         return list(builtins.map(function, individuals, *more))
     individuals = list(individuals)
+    if evaluator is None:
+        results = list(builtins.map(function, individuals))
+        check_wrapper(function, individuals, results)
+        return results
     if individuals:
         evaluator.check_fitness(getattr(individuals[0], "fitness", None))
     scores = evaluator.batch(individuals)

@@ -85,6 +85,16 @@ class Genome:
         """Replace the content after a change, which makes linear weights stale."""
         matrix[: self._layout.n_weights, VALUE] = np.nan
         self._data = matrix.tobytes()
+        if self._layout.n_weights:
+            self._drop_fitness()
+
+    def _drop_fitness(self: Any) -> None:
+        """Invalidate the fitness, as whatever makes linear weights stale must.
+
+        Stale weights beside a valid fitness then mean that another process fitted and scored.
+        """
+        if getattr(getattr(self, "fitness", None), "valid", False):
+            del self.fitness.values
 
     def __len__(self) -> int:
         return len(self._data) // (8 * self._layout.width) - self._layout.header

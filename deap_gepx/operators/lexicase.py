@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.evaluation.evaluator import evaluator_in
+from deap_gepx.evaluation.evaluator import evaluator_in, fitted_copies
 from deap_gepx.evaluation.rubrics import WORST
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
 from deap_gepx.operators.variation import takes_arrays
@@ -183,11 +183,13 @@ def selLexicase(
             errors = errors[:, _sampled_cases(errors.shape[1], downsample, seed)]
     else:
         source = evaluator_in(evaluator, required=True)
+        # Selection stores no linear weights, and fits none to a sample of the cases.
+        members = fitted_copies(
+            source, individuals.genomes if isinstance(individuals, Scored) else individuals
+        )
         if downsample is not None:
             source = source.subset(_sampled_cases(source.n_cases, downsample, seed))
-        errors = source.errors(
-            individuals.genomes if isinstance(individuals, Scored) else individuals
-        )
+        errors = source.errors(members)
     variant, fixed = (
         (_VARIANTS[epsilon], 0.0) if isinstance(epsilon, str) else (_FIXED, float(epsilon))
     )

@@ -189,6 +189,8 @@ class Mutation(_Variation):
         if layout.draws_in_python and _NAN in content:
             layout.finish_constants(np.frombuffer(content).reshape(-1, layout.width))
         individual._data = bytes(content)[:n_bytes]
+        if layout.n_weights:
+            individual._drop_fitness()
         return (individual,)
 
 
@@ -228,4 +230,7 @@ class Crossover(_Variation):
         )
         both = bytes(contents)
         first._data, second._data = both[:a_bytes], both[room : room + b_bytes]
+        if layout.n_weights:
+            first._drop_fitness()
+            second._drop_fitness()
         return first, second
