@@ -2,22 +2,26 @@
 
 import copy
 import functools
-import io
 import json
 import math
 import os
 import random
 import sys
-import zipfile
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from deap import tools
 
+from deap_gepx.algorithms.audit import OTHER_MACHINE, Verdict, seeded_scores, spread, verdict_on
+from deap_gepx.algorithms.interrupts import Interrupts
 from deap_gepx.algorithms.loop import Loop, State
-from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool
-from deap_gepx.evaluation.evaluator import Evaluator
+from deap_gepx.algorithms.npz import read_arrays
+from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
+from deap_gepx.algorithms.revision import Change
+from deap_gepx.evaluation.agreement import agree
+from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, evaluators_in
 from deap_gepx.export.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.export.saved_tables import Refusal, describe_layout, describe_table
 from deap_gepx.export.values import decode, encode, replacing
@@ -28,6 +32,9 @@ from deap_gepx.primitives.table import code_digest
 
 _FORMAT = "deap_gepx checkpoint"
 _ARRAYS = ("sites", "lengths", "wvalues", "sizes")
+# How many stochastic individuals are saved with scores under a fixed seed.
+_PROBES = 4
+_AFRESH = "Delete it or give another path to start afresh"
 
 
 class Snapshot(NamedTuple):
@@ -39,6 +46,9 @@ class Snapshot(NamedTuple):
     best: float = -math.inf  # the best weighted first objective so far
     improved_at: int = 0
     generators: Any = None
+    champion: Any = None  # the best individual so far, if the fitness has an order of its own
+    next_contest: int = 0  # for the hall of fame, as a count of evaluations
+    change: Change = Change.NOTHING
 
 
 class _Describer:
@@ -84,9 +94,17 @@ def _fill_log(logbook: tools.Logbook, described: dict[str, Any]) -> None:
 
 class Checkpoint:
     def __init__(
-        self, path: str | os.PathLike[str], loop: Loop, pools: list[Pool], stats: Any, hall: Any
+        self,
+        path: str | os.PathLike[str],
+        loop: Loop,
+        pools: list[Pool],
+        stats: Any,
+        hall: Any,
+        interrupts: Interrupts,
     ) -> None:
-        self._path, self._written = Path(path), -1
+        self._path, self._loop, self._interrupts = Path(path), loop, interrupts
+        self._written: Snapshot | None = None
+        self._is_failing = False
         if not self._path.parent.is_dir():
             raise FileNotFoundError(
                 f"checkpoint={str(path)!r}: there is no folder {self._path.parent}"
@@ -119,10 +137,31 @@ class Checkpoint:
         for function in vars(loop.toolbox).values():  # trees need their set, wherever it is
             if describe.pset is None and isinstance(function, functools.partial):
                 describe(function)
-        self._pset = describe.pset
+        self._pset = describe.pset or loop.judge.pset
+        self._descriptions: dict[Evaluator, str] = {}
+        self._first_evaluators = self._evaluators()
+
+    def _evaluators(self) -> list[str]:
+        """Describe the Evaluators that the toolbox's `evaluate` holds now."""
+        known, evaluate = self._descriptions, self._loop.toolbox.evaluate
+        self._descriptions = {
+            each: known.get(each) or json.dumps(each.description())
+            for each in ([] if evaluator_in(evaluate) else evaluators_in(evaluate))
+        }
+        return sorted(set(self._descriptions.values()))
+
+    def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Any] | None:
+        """Describe a few stochastic individuals with scores that can be repeated."""
+        pool, judge = self._loop.reported(now.state), self._loop.judge
+        if not judge.is_stochastic(self._model) or now.change >= Change.MEMBERS:
+            return None
+        chosen = pool.take(spread(pool, _PROBES))
+        scores = seeded_scores(chosen, judge)
+        return {"items": list(map(writer.item, chosen.individuals())), "wvalues": encode(scores)}
 
     def write(self, now: Snapshot, logbook: tools.Logbook, hall: Any) -> None:
-        if now.generation == self._written:
+        """Save the run. If the disk does not take it, warn and keep the file that is there."""
+        if now is self._written:
             return
         writer, arrays, pools = Writer(), {}, dict[str, Any]()
         for name, pool in now.state.pools.items():
@@ -136,19 +175,35 @@ class Checkpoint:
         content = {
             "configuration": self._configuration,
             "code": self._code,
-            "progress": encode(list(now[1:])),
+            "progress": encode(list(now[1:6])),
             "pools": pools,
             "seed": now.state.seed,
             "log": _describe_log(logbook),
             "hall": list(map(writer.item, hall or ())),
+            # A callback may have exchanged them, and a script resumes with either.
+            "evaluators": [self._first_evaluators, self._evaluators()],
+            "probes": self._probes(now, writer),
+            "champion": None if now.champion is None else writer.item(now.champion),
+            "next contest": now.next_contest,
+            "change": int(now.change),
             **writer.shared(),
         }
-        if self._written < 0 and isinstance(pool, ListPool):  # fail now, not when resuming
+        if self._written is None and isinstance(pool, ListPool):  # fail now, not when resuming
             self._reader(content).item(pools[name]["items"][0])  # type: ignore[index]
         document = np.frombuffer(sealed(content, _FORMAT), np.uint8)
-        with replacing(self._path) as file:
-            np.savez(file, document=document, **arrays)  # type: ignore[arg-type]
-        self._written = now.generation
+        try:
+            with self._interrupts, replacing(self._path) as file:
+                np.savez(file, document=document, **arrays)  # type: ignore[arg-type]
+        except OSError as error:
+            if not self._is_failing:
+                warnings.warn(
+                    f"cannot write the checkpoint {self._path} ({error}): the run goes on and "
+                    "will try again, and any earlier file is as it was",
+                    stacklevel=2,
+                )
+            self._is_failing = True
+        else:
+            self._written, self._is_failing = now, False
 
     def _reader(self, content: dict[str, Any]) -> Reader:
         return Reader(content, type(self._model), self._pset, self._table)
@@ -159,10 +214,32 @@ class Checkpoint:
             if saved.get(name) != value:
                 raise Refusal(
                     f"it is from a run with another {name}: {saved.get(name)!s:.200}, and not "
-                    f"{value!s:.200}. Delete it or give another path to start afresh"
+                    f"{value!s:.200}. {_AFRESH}"
                 )
         if any(content["code"].get(tag, code) != code for tag, code in self._code.items()):
             raise Refusal("it is from a run with other code in the toolbox or the primitive set")
+        if self._first_evaluators not in content.get("evaluators", [self._first_evaluators]):
+            raise Refusal(
+                "it is from a run with another Evaluator inside toolbox.evaluate: "
+                f"{content['evaluators'][0]!s:.200}, and not {self._first_evaluators!s:.200}. "
+                f"{_AFRESH}"
+            )
+
+    def _verdict(self, now: Snapshot, famous: list[Any], probes: Any) -> Verdict:
+        """Score saved individuals again, which shows changes that no description would."""
+        judge = self._loop.judge
+        if probes is not None:
+            pool, wvalues = probes
+            scores = seeded_scores(pool, judge)
+            if agree(wvalues, scores, OTHER_MACHINE).all():
+                return Verdict.SAME
+            if agree(scores, seeded_scores(pool, judge)).all():
+                return Verdict.OTHER
+        if now.change is Change.PROBLEM:  # the hall has yet to be scored again
+            famous = []
+        pools = [pool_of(famous, self._clone)] if famous else []
+        pools += [pool for name, pool in now.state.pools.items() if name != "everyone"]
+        return verdict_on(pools, judge)
 
     def _read_pool(
         self, name: str, described: dict[str, Any], reader: Reader, archive: Any
@@ -175,6 +252,7 @@ class Checkpoint:
         if (
             wvalues.shape != (len(sites), len(self._model.fitness.weights))
             or sizes.shape != lengths.shape
+            or not wvalues.dtype == sizes.dtype == np.float64
         ):
             raise ValueError("its arrays are of unequal lengths")
         extras = described["extras"] and np.array(decode(described["extras"]), object)
@@ -186,12 +264,9 @@ class Checkpoint:
         """Restore the log, the hall and the random generators, if there is a file to resume."""
         if not self._path.exists():
             return None
-        file = io.BytesIO(self._path.read_bytes())
+        file = self._path.read_bytes()
         with reading(self._path):
-            if not zipfile.is_zipfile(file):
-                raise ValueError("it is not a whole zip file")
-            file.seek(0)
-            archive = np.load(file, allow_pickle=False)
+            archive = read_arrays(file)
             content = unsealed(archive["document"].tobytes(), _FORMAT)
             self._check_configuration(content)
             reader = self._reader(content)
@@ -199,17 +274,33 @@ class Checkpoint:
                 name: self._read_pool(name, each, reader, archive)
                 for name, each in content["pools"].items()
             }
-            now = Snapshot(State(pools, content["seed"]), *decode(content["progress"]))
+            champion, probes = content.get("champion"), content.get("probes")
+            now = Snapshot(State(pools, content["seed"]), *decode(content["progress"]))._replace(
+                champion=champion and reader.item(champion),
+                next_contest=int(content.get("next contest", 0)),
+                change=Change(content.get("change", 0)),
+            )
             famous = list(map(reader.item, content["hall"]))
-            _fill_log(
-                tools.Logbook(), content["log"]
-            )  # nothing changes until all is known to be sound
-        _fill_log(logbook, content["log"])
-        if hall is not None:
-            hall.clear()
-            for individual in reversed(famous):  # `insert` puts a newcomer before its equals
-                hall.insert(individual)
-        random.setstate(now.generators[0])
-        np.random.set_state(now.generators[1])
-        self._written = now.generation
+            if probes is not None:
+                items = list(map(reader.item, probes["items"]))
+                probes = pool_of(items, self._clone), decode(probes["wvalues"])
+            # Nothing changes until all is known to be sound.
+            _fill_log(tools.Logbook(), content["log"])
+        verdict = self._verdict(now, famous, probes)
+        with self._interrupts:
+            if verdict is Verdict.OTHER:
+                raise ValueError(
+                    f"cannot use {self._path}: it is from another problem, as toolbox.evaluate no "
+                    f"longer gives its individuals the fitness that they were saved with. {_AFRESH}"
+                )
+            _fill_log(logbook, content["log"])
+            if hall is not None:
+                hall.clear()
+                for individual in reversed(famous):  # `insert` puts a newcomer before its equals
+                    hall.insert(individual)
+            random.setstate(now.generators[0])
+            np.random.set_state(now.generators[1])
+        self._written = now
+        if verdict is Verdict.NEAR:
+            return now._replace(state=self._loop.invalidated(now.state), change=Change.PROBLEM)
         return now

@@ -1,34 +1,45 @@
-"""Run control, written once for all our loops: the log, the reasons to stop and checkpoints."""
+"""Run control, written once for all our loops: the order of events, and the reasons to stop."""
 
 import contextlib
 import copy
 import dataclasses
-import importlib.util
 import math
 import os
 import random
-import signal
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from deap import base, tools
+from deap import base
 
+from deap_gepx.algorithms.audit import are_current, has_drifted
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
-from deap_gepx.algorithms.hall import update_hall
+from deap_gepx.algorithms.hall import (
+    hall_contest,
+    members_of,
+    refill_hall,
+    rescored_members,
+    update_hall,
+)
+from deap_gepx.algorithms.interrupts import Interrupts
+from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.pools import Pool, pool_of
-from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.evaluation.rubrics import WORST
+from deap_gepx.algorithms.reporting import (
+    add_record,
+    new_logbook,
+    print_news,
+    progress_bar,
+    summary,
+)
+from deap_gepx.algorithms.revision import Change, Loan
 from deap_gepx.genomes.layout import whole_number
 from deap_gepx.primitives.table import is_number
 
-_FIELDS = ["gen", "nevals", "best", "median", "size", "invalid"]
 # Checkpoints take at most about this share of a run's time.
 _CHECKPOINT_SHARE = 0.05
+_FIRST = np.zeros(1, np.int64)
 
 
 class _OutOfEvaluations(Exception):
@@ -40,7 +51,8 @@ class Run:
     """A run in progress. Its fields are the run control options of every loop.
 
     A callback is given this object, and can read `generation`, `n_evals`, `seconds`, `best`,
-    `population` and `logbook`.
+    `population` and `logbook`. The run goes on from `population` as the callback leaves it:
+    members that it has edited, added or invalidated are scored again.
 
     Parameters
     ----------
@@ -55,7 +67,8 @@ class Run:
     max_time : float, optional
         Start no generation that is expected to end after this many seconds of this call.
     max_evals : int, optional
-        Score no more individuals than this, though always the first population.
+        Score no more individuals than this, though always the first population. Checks of old
+        scores, and scoring for the hall of fame, are not counted.
     target : float, optional
         Stop once the best first objective is at least this good.
     patience : int, optional
@@ -87,17 +100,15 @@ class Run:
                     f"{name}={value!r} must be a number{'' if name == 'target' else ', at least 0'}"
                 )
         self._started = time.perf_counter()
-        self.logbook = tools.Logbook()
-        self.logbook.header = list(
-            dict.fromkeys(_FIELDS + (self.stats.fields if self.stats else []))
-        )
-        if isinstance(self.stats, tools.MultiStatistics):
-            for name, chapter in self.stats.items():
-                self.logbook.chapters[name].header = list(chapter.fields)
+        self.logbook = new_logbook(self.stats)
         # The last complete generation. An interrupted one is forgotten.
         self._now = Snapshot(State({}))
-        self._spent = 0
-        self._interrupts = _Interrupts()
+        # The same, once what has changed in it has been scored again.
+        self._rescored: Snapshot | None = None
+        self._spent = self._reserved = 0
+        self._interrupts = Interrupts()
+        self._in_callback = False
+        self._loan: tuple[Loan, Pool] | None = None
 
     @property
     def generation(self) -> int:
@@ -113,59 +124,164 @@ class Run:
 
     @property
     def population(self) -> list[Any]:
-        return self._loop.reported(self._now.state).individuals()
+        state = self._now.state
+        if not self._in_callback:
+            return self._loop.reported(state).individuals()
+        if self._loan is None:
+            self._loan = Loan(self._loop.shown(state)), self._leader()
+        return self._loan[0].members
+
+    @population.setter
+    def population(self, individuals: Sequence[Any]) -> None:
+        self.population[:] = individuals
 
     @property
     def best(self) -> Any:
+        return (self._loan[1] if self._loan else self._leader()).individuals()[0]
+
+    def _leader(self) -> Pool:
         pool = self._loop.reported(self._now.state)
-        return pool.individuals(pool.best(1))[0]
+        return pool.take(pool.best(1))
 
     def spend(self, n_evals: int) -> None:
         """Count evaluations that are about to be made, or end the run if they are too many."""
-        total = self.n_evals + self._spent + n_evals
+        self._interrupts.check()
+        total = self.n_evals + self._spent + self._reserved + n_evals
         if self.max_evals is not None and self.generation >= 0 and total > self.max_evals:
             raise _OutOfEvaluations
         self._spent += n_evals
 
-    def _finish(self, state: State, n_generations: int) -> None:
-        pool, before = self._loop.reported(state), self._now
-        weight = pool.weights[0]
+    def _generators(self) -> Any:
+        return None if self.checkpoint is None else (random.getstate(), np.random.get_state())
+
+    def _finish(self, before: Snapshot, state: State, n_generations: int) -> None:
+        """Record a generation, and make it the last complete one."""
+        pool, judge, hall = self._loop.reported(state), self._loop.judge, self.halloffame
+        generation, n_evals = before.generation + n_generations, before.n_evals + self._spent
         first = pool.wvalues[:, 0]
-        top, middle = (
-            float(first.max()),
-            np.partition(first, [(len(first) - 1) // 2, len(first) // 2]),
-        )
-        record = {
-            "gen": before.generation + n_generations,
-            "nevals": self._spent,
-            "best": top / weight,
-            "median": float(middle[(len(first) - 1) // 2] + middle[len(first) // 2]) / 2 / weight,
-            "size": float(pool.sizes.sum()) / len(first),
-            "invalid": np.count_nonzero(first < -0.999 * WORST * abs(weight)) / len(first),
-        }
+        top, champion = _top(pool, first)
+        record = {"gen": generation, "nevals": self._spent}
+        record |= summary(first, top, pool.weights[0], pool.sizes(judge.pset))  # type: ignore[arg-type]
         if self.stats is not None:
             record.update(self.stats.compile(pool.individuals()))
+        winners, next_contest = None, before.next_contest
+        if hall is not None and self._is_stochastic and n_evals >= next_contest:
+            winners, next_contest = hall_contest(hall, pool, judge, n_evals)
+        is_record = _is_record(top, champion, before)
         with self._interrupts:
-            if self.halloffame is not None:
-                update_hall(self.halloffame, pool)
-            self.logbook.record(**record)
-            generation = before.generation + n_generations
+            if winners is not None:
+                refill_hall(hall, winners)
+            elif hall is not None and not self._is_stochastic:
+                update_hall(hall, pool)
+            add_record(self.logbook, record)
             self._now = Snapshot(
                 state,
                 generation,
-                before.n_evals + self._spent,
-                max(top, before.best),
-                generation if top > before.best else before.improved_at,
-                (random.getstate(), np.random.get_state()) if self.checkpoint is not None else None,
+                n_evals,
+                top if is_record else before.best,
+                generation if is_record else before.improved_at,
+                self._generators(),
+                champion if is_record else before.champion,
+                next_contest,
             )
-            self._spent = 0
+            self._spent, self._rescored = 0, None
         if self.verbose:
-            print(self.logbook.stream)
+            print_news(self.logbook)
+
+    def _review(self) -> bool:
+        """Call back, and invalidate what is no longer true. Return whether to stop."""
+        stop = False
+        if self.callback is not None:
+            self._in_callback = True
+            try:
+                stop = self.callback(self)
+            finally:
+                with self._interrupts.held():
+                    self._take_back()
+            self._interrupts.check()
+        if self._can_drift and self._now.change < Change.PROBLEM:
+            self._notice_drift(everyone=False)
+        return bool(stop)
+
+    def _take_back(self) -> None:
+        loan, self._loan, self._in_callback = self._loan, None, False
+        loop, now = self._loop, self._now
+        if self.checkpoint is not None:  # the callback may have drawn numbers
+            self._now = now = now._replace(generators=self._generators())
+        if loan is not None:
+            groups, change = loan[0].returned(loop.judge.clone)
+            if change:
+                self._now = now._replace(state=loop.revised(now.state, groups), change=change)
+            if change is Change.PROBLEM:
+                self._invalidate(spared=groups)
+        if loop.toolbox.evaluate is not loop.judge.evaluate:
+            self._invalidate()
+
+    def _invalidate(self, spared: Any = ()) -> None:
+        state = self._loop.invalidated(self._now.state, spared)
+        self._now, self._rescored = self._now._replace(state=state, change=Change.PROBLEM), None
+
+    def _notice_drift(self, *, everyone: bool) -> None:
+        """Invalidate everyone if the state of a user's primitive or rubric has changed."""
+        pool, judge = self._loop.reported(self._now.state), self._loop.judge
+        if not (scored := pool.is_scored).all():
+            if not scored.any():
+                return
+            pool = pool.take(np.flatnonzero(scored))
+        if everyone:
+            pools = [pool, *members_of(self.halloffame, judge)]
+            drifted = any(has_drifted(each, np.arange(len(each)), judge) for each in pools)
+        else:
+            # The best may not use what has changed. The first is the oldest, the largest uses most.
+            witnesses = [pool.best(1)[0], 0, pool.sizes(judge.pset).argmax()]
+            drifted = has_drifted(pool, np.unique(np.array(witnesses)), judge)
+        if drifted:
+            with self._interrupts:
+                self._invalidate()
+
+    def _current(self, spend: Callable[[int], None]) -> Snapshot:
+        """Return the last generation, with whatever has changed in it scored again."""
+        now, loop, hall = self._now, self._loop, self.halloffame
+        if now.change < Change.MEMBERS:
+            return now
+        if self._rescored is not None:
+            return self._rescored
+        if now.change is Change.PROBLEM:
+            loop.renew()
+        state = loop.rescored(now.state, now.generation, spend)
+        pool = loop.reported(state)
+        top, champion = _top(pool, pool.wvalues[:, 0])
+        if now.change is Change.PROBLEM:
+            now = now._replace(best=top, champion=champion, next_contest=0)
+        elif _is_record(top, champion, now):
+            now = now._replace(best=top, champion=champion, improved_at=now.generation)
+        is_kept = hall is not None and not self._is_stochastic
+        famous = None
+        if is_kept and now.change is Change.PROBLEM:
+            famous = rescored_members(hall, loop.judge)
+        with self._interrupts:
+            if famous is not None:
+                refill_hall(hall, famous)
+            if is_kept:
+                update_hall(hall, pool)
+            self._rescored = now = now._replace(state=state, change=Change.NOTHING)
+        return now
+
+    def _has_reached(self, target: float) -> bool:
+        now = self._now
+        bar = target * self._weight
+        if now.champion is None:
+            return now.best >= bar
+        fitness = now.champion.fitness
+        # A deep copy may lack the attributes that hold a violation, and then stands for none.
+        goals = copy.copy(fitness), copy.deepcopy(fitness)
+        for goal in goals:
+            goal.wvalues = (bar, *fitness.wvalues[1:])
+        return fitness.valid and not any(fitness < goal for goal in goals)
 
     def _reason_to_stop(self, ngen: int | None, last_step: float) -> str | None:
         now = self._now
-        weight = self._loop.reported(now.state).weights[0]
-        if self.target is not None and now.best >= self.target * weight:
+        if self.target is not None and self._has_reached(self.target):
             return "target"
         if ngen is not None and now.generation >= ngen:
             return "ngen"
@@ -180,119 +296,127 @@ class Run:
 
     def _evolve(self, ngen: int | None, saved: Checkpoint | None) -> str:
         step_time = next_save = 0.0
-        with _progress_bar(ngen, self.progress, self.verbose) as show:
+        with progress_bar(ngen, self.progress, self.verbose) as show:
             while True:
                 if saved is not None and self.seconds >= next_save:
                     began = self.seconds
                     saved.write(self._now, self.logbook, self.halloffame)
                     next_save = began + (self.seconds - began) / _CHECKPOINT_SHARE
-                show(
-                    self.generation,
-                    self._now.best / self._loop.reported(self._now.state).weights[0],
-                )
+                show(self.generation, self._now.best / self._weight)
                 began = self.seconds
                 if reason := self._reason_to_stop(ngen, step_time):
                     return reason
                 count = self._loop.stride - self.generation % self._loop.stride
                 count = count if ngen is None else min(count, ngen - self.generation)
-                self._finish(
-                    self._loop.advance(self._now.state, self.generation, count, self.spend), count
-                )
+                self._reserved = 0
+                now = self._current(self.spend)
+                # As many will probably have to be scored again before they can be returned.
+                self._reserved = self._spent
+                state = self._loop.advance(now.state, self.generation, count, self.spend)
+                self._finish(now, state, count)
                 step_time = self.seconds - began
-                if self.callback is not None and self.callback(self):
+                if self._review():
                     return "callback"
 
+    def _begin(self, pools: list[Pool], saved: Checkpoint | None) -> bool:
+        """Resume, or score the first generation. Return whether to stop at once."""
+        judge, hall = self._loop.judge, self.halloffame
+        if saved is not None and (resumed := saved.read(self.logbook, hall)):
+            self._now = resumed
+            return False
+        if judge.evaluators and not self._is_stochastic:  # which are scored again anyway
+            if not are_current(pools, judge):
+                pools = [pool.invalidated() for pool in pools]
+            if not are_current(members_of(hall, judge), judge):
+                famous = rescored_members(hall, judge)
+                with self._interrupts:
+                    refill_hall(hall, famous)  # type: ignore[arg-type]
+        self._finish(self._now, self._loop.start(pools, self.spend), 1)
+        return self._review()
+
+    def _conclude(self, saved: Checkpoint | None) -> None:
+        """Save, and only then do what a run that went on would not have done."""
+        if self._can_drift and self.callback is not None and self._now.change < Change.PROBLEM:
+            self._notice_drift(everyone=True)
+        if saved is not None:
+            saved.write(self._now, self.logbook, self.halloffame)
+        self._now = now = self._current(lambda _: self._interrupts.check())
+        if not self._is_stochastic:
+            return
+        loop, hall = self._loop, self.halloffame
+        if hall is not None:
+            pool = loop.reported(now.state)
+            winners, _ = hall_contest(hall, pool, loop.judge, now.n_evals, is_last=True)
+            with self._interrupts:
+                refill_hall(hall, winners)
+        state = loop.without_luck(now.state, now.n_evals)
+        with self._interrupts:
+            self._now = now._replace(state=state)
+
     def drive(self, loop: Loop, populations: Sequence[list[Any]], ngen: int | None) -> State | None:
-        """Run `loop`, and return its last state, or None if the first was never complete."""
+        """Run `loop`, and return its last state, or None if the first was never complete.
+
+        However the run ends, the `populations` are left with the last complete generation.
+        """
         limits = (self.max_time, self.max_evals, self.target, self.patience, self.callback)
         if ngen is not None:
             whole_number("ngen", ngen, 0, 2**62)
         elif all(limit is None for limit in limits):
             raise ValueError("ngen=None needs max_time, max_evals, target, patience or callback")
-        self._loop, toolbox = loop, loop.toolbox
-        pools = [_first_pool(population, toolbox) for population in populations]
+        self._loop, judge = loop, loop.judge
+        pools = [_first_pool(population, judge) for population in populations]
+        (model,) = pools[0].individuals(_FIRST)
+        self._weight = model.fitness.weights[0]
+        self._is_stochastic = judge.is_stochastic(model)
+        self._can_drift = not self._is_stochastic and judge.runs_users_code(model)
         saved = None
         if self.checkpoint is not None:
-            saved = Checkpoint(self.checkpoint, loop, pools, self.stats, self.halloffame)
-        resumed = saved and saved.read(self.logbook, self.halloffame)
+            saved = Checkpoint(
+                self.checkpoint, loop, pools, self.stats, self.halloffame, self._interrupts
+            )
         try:
-            with self._interrupts.watching():
-                if resumed:
-                    self._now = resumed
-                else:
-                    self._finish(loop.start(pools, self.spend), 1)
-                del pools
-                stopped = not resumed and self.callback is not None and self.callback(self)
-                reason = "callback" if stopped else self._evolve(ngen, saved)
-        except _OutOfEvaluations:
-            reason = "max_evals"
-        except KeyboardInterrupt:
-            reason = "interrupt"
-        self.logbook.stop_reason = reason
-        if self.generation < 0:
-            return None
-        if saved is not None:
-            saved.write(self._now, self.logbook, self.halloffame)
-        return self._now.state
+            self.logbook.stop_reason = "interrupt"
+            try:
+                with contextlib.suppress(KeyboardInterrupt), self._interrupts.watching():
+                    stop = self._begin(pools, saved)
+                    del pools
+                    self.logbook.stop_reason = "callback" if stop else self._evolve(ngen, saved)
+            except _OutOfEvaluations:
+                self.logbook.stop_reason = "max_evals"
+            if self.generation < 0:
+                return None
+            try:
+                with self._interrupts.watching():
+                    self._conclude(saved)
+            except KeyboardInterrupt:
+                self.logbook.stop_reason = "interrupt"
+            return self._now.state
+        finally:
+            if self.generation >= 0:
+                loop.leave(self._now.state, populations)
 
 
-def _first_pool(population: list[Any], toolbox: Any) -> Pool:
+def _top(pool: Pool, first: np.ndarray) -> tuple[float, Any]:
+    """Return the best's weighted first objective, and a copy of it if its order is its own."""
+    if not pool.has_own_order:
+        return float(first.max()), None
+    best = pool.best(1)
+    return float(first[best[0]]), pool.take(best).individuals()[0]
+
+
+def _is_record(top: float, champion: Any, before: Snapshot) -> bool:
+    if champion is None:
+        return top > before.best
+    return before.champion is None or before.champion.fitness < champion.fitness
+
+
+def _first_pool(population: list[Any], judge: Judge) -> Pool:
     if not isinstance(population, list):
         raise TypeError(f"the population must be a list, not a {type(population).__name__}")
     if not population:
         raise ValueError("the population is empty")
     if not isinstance(getattr(population[0], "fitness", None), base.Fitness):
         raise TypeError("individuals need a fitness: make their class with creator.create")
-    if evaluator := evaluator_in(toolbox.evaluate):
-        evaluator.check_fitness(population[0].fitness)
-    return pool_of(population, getattr(toolbox, "clone", copy.deepcopy))
-
-
-class _Interrupts:
-    """Holds Ctrl-C back in a `with` block, so that the hall, the log and the state stay in step."""
-
-    _holding = _pressed = False
-
-    def _handle(self, *_: Any) -> None:
-        self._pressed = True
-        if not self._holding:
-            raise KeyboardInterrupt
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            yield
-            return
-        signal.signal(signal.SIGINT, self._handle)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def __enter__(self) -> None:
-        self._holding = True
-
-    def __exit__(self, *_: Any) -> None:
-        self._holding = False
-        if self._pressed:
-            raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def _progress_bar(
-    total: int | None, wanted: bool | None, verbose: bool
-) -> Iterator[Callable[[int, float], None]]:
-    in_notebook = "ipykernel" in sys.modules
-    if not (not verbose and (in_notebook or sys.stderr.isatty()) if wanted is None else wanted):
-        yield lambda generation, best: None
-        return
-    has_widgets = in_notebook and importlib.util.find_spec("ipywidgets") is not None
-    tqdm = importlib.import_module("tqdm.auto" if has_widgets else "tqdm").tqdm
-    with tqdm(total=total, unit="gen", delay=0 if wanted else 0.5) as bar:
-
-        def show(generation: int, best: float) -> None:
-            bar.set_postfix_str(f"best={best:.6g}", refresh=False)
-            bar.update(generation - bar.n)
-
-        yield show
+    if judge.evaluator:
+        judge.evaluator.check_fitness(population[0].fitness)
+    return pool_of(population, judge.clone)

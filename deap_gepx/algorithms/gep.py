@@ -35,18 +35,10 @@ class GepLoop(Loop):
 
     def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
         pool = state.pools["population"]
-        parents = pool.select(self.toolbox.select, len(pool) - self.elites, pool.best(self.elites))
-        offspring = self.offspring(*parents, self.elites, spend)
+        elites = min(self.elites, len(pool))  # a callback may have removed members
+        parents = pool.select(self.select, len(pool) - elites, pool.best(elites))
+        offspring = self.offspring(*parents, elites, spend)
         return State({"population": self.polished(offspring, generation + 1, spend)})
-
-
-def run_in_place(loop: Loop, population: list[Any], ngen: int | None, control: Any) -> Any:
-    """Run a loop of one population, and leave the last generation in that list, as DEAP does."""
-    run = Run(**control)
-    state = run.drive(loop, [population], ngen)
-    if state is not None:
-        population[:] = state.pools["population"].individuals()
-    return state, run.logbook
 
 
 def eaGEP(
@@ -103,5 +95,6 @@ def eaGEP(
     >>> logbook.stop_reason, logbook[-1]["best"]
     ('target', 0.0)
     """
-    loop = GepLoop(toolbox, mutations, crossovers, elites)
-    return population, run_in_place(loop, population, ngen, control)[1]
+    run = Run(**control)
+    run.drive(GepLoop(toolbox, mutations, crossovers, elites), [population], ngen)
+    return population, run.logbook

@@ -1,17 +1,85 @@
-"""Offer a hall of fame only those who could enter it."""
+"""Keep a hall of fame: offer it only those who could enter, and only with scores that are true."""
 
+import copy
 from typing import Any
 
 import numpy as np
 from deap import tools
 
-from deap_gepx.algorithms.pools import ArrayPool, Pool
+from deap_gepx.algorithms.audit import scored_again
+from deap_gepx.algorithms.contests import SHARE, aside, contest, n_draws
+from deap_gepx.algorithms.judge import Judge
+from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
 from deap_gepx.operators.pareto import best_first, pareto_ranks
 from deap_gepx.operators.selection import weighted_values
+from deap_gepx.primitives.randomness import undisturbed
+
+# The fewest of a population who enter a contest, since its very best was probably just lucky.
+_CHALLENGERS = 8
+
+
+def _keeps_members(hall: Any) -> bool:
+    """DEAP's loops take anything with an `update`, but only a real hall can be put right."""
+    return hasattr(hall, "clear") and hasattr(hall, "__iter__")
+
+
+def members_of(hall: Any, judge: Judge) -> list[Pool]:
+    """Return copies of the members as one pool, or no pool if there are none."""
+    members = list(hall) if _keeps_members(hall) else []
+    return [pool_of(members, judge.clone)] if members else []
+
+
+def _usable(pool: Pool) -> np.ndarray:
+    return np.flatnonzero(pool.wvalues[:, 0] > -np.inf)  # a NaN would stay in the hall for good
+
+
+def refill_hall(hall: Any, pool: Pool) -> None:
+    if _keeps_members(hall):
+        hall.clear()
+    if len(pool):
+        hall.update(pool.individuals(_usable(pool)))
+
+
+def rescored_members(hall: Any, judge: Judge) -> Pool | None:
+    with undisturbed():
+        for members in members_of(hall, judge):
+            return scored_again(members, np.arange(len(members)), judge)
+    return None
+
+
+def hall_contest(
+    hall: Any, pool: Pool, judge: Judge, n_evals: int, *, is_last: bool = False
+) -> tuple[Pool, int]:
+    """Return who should be in the hall, and the count of evaluations at which to ask again."""
+
+    def choose(entrants: Pool) -> Pool:
+        if not _keeps_members(hall):
+            return entrants
+        trial = copy.copy(hall)
+        for name, value in vars(hall).items():
+            if isinstance(value, list | dict | set):
+                setattr(trial, name, copy.copy(value))
+        refill_hall(trial, entrants)
+        return ListPool(list(trial), judge.clone)
+
+    size = getattr(hall, "maxsize", None)
+    if size is None:
+        ranks = pareto_ranks(pool.wvalues)
+        size, ranked = int(np.count_nonzero(ranks == 0)), np.argsort(ranks, kind="stable")
+    else:
+        ranked = pool.ranked()
+    entrants = pool.take(ranked[: max(size, _CHALLENGERS)])
+    for members in members_of(hall, judge):
+        entrants = members.joined(entrants)
+    n_means = len(entrants) + min(size, len(entrants))
+    count = n_draws(n_evals, n_means, is_last=is_last)
+    with aside(pool, f"hall {n_evals} {is_last}"):
+        winners = contest(entrants, choose, judge, count)
+    return winners, n_evals + int(count * n_means / SHARE)
 
 
 def update_hall(hall: Any, pool: Pool) -> None:
-    usable = np.flatnonzero(pool.wvalues[:, 0] > -np.inf)  # a NaN would stay in the hall for good
+    usable = _usable(pool)
     if not isinstance(pool, ArrayPool) or type(hall) not in (tools.HallOfFame, tools.ParetoFront):
         hall.update(pool.individuals(usable))
         return

@@ -1,11 +1,13 @@
 """Islands: populations that evolve apart and now and then pass their best along a ring."""
 
+import contextlib
 import functools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 from deap_gepx.algorithms.control import Run
+from deap_gepx.algorithms.dask_loops import has_workers_here, paused, running_loops, uses_dask
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
 from deap_gepx.algorithms.loop import Loop, Spend, State
 from deap_gepx.algorithms.messy import MessyLoop, eaMessy
@@ -13,24 +15,57 @@ from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.algorithms.workers import Workers
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.primitives.portable import dumps
 from deap_gepx.primitives.randomness import Rng, seed_from, undisturbed
 
 _LOOPS: dict[Any, Any] = {eaGEP: GepLoop, eaPareto: ParetoLoop, eaMessy: MessyLoop}
 
 
+def _rivals(loop: Loop, state: State) -> list[Any]:
+    """Return the event loops that must pause, or they would take an island's random numbers."""
+    loops = running_loops()
+    if not loops or not loop.draws_globally(state):
+        return []
+    steps = [getattr(loop.toolbox, alias) for alias in (*loop.aliases, "map")]
+    return [] if any(map(uses_dask, steps)) else loops
+
+
 def _evolve(
     make_loop: Callable[[], Loop], state: State, generation: int, count: int, seed: int
 ) -> tuple[State, int]:
-    """Start an island, or take it `count` generations on. Return it and its evaluations."""
+    """Start an island, or take it `count` generations on. Return it and its evaluations.
+
+    With a `count` of 0, score those who have lost their fitness.
+    """
     loop, counts = make_loop(), list[int]()
-    for done in range(generation, generation + count):
+    rivals = _rivals(loop, state)
+    for done in range(generation, generation + max(count, 1)):
         # A seed for each generation makes a run independent of where it is interrupted.
-        with undisturbed(random.Random(f"{seed} {done}").getrandbits(63)):
-            if done < 0:
+        own_seed = random.Random(f"{seed} {done}" + " again" * (count == 0)).getrandbits(63)
+        with paused(rivals), undisturbed(own_seed):
+            if count == 0:
+                state = loop.rescored(state, done, counts.append)
+            elif done < 0:
                 state = loop.start([state.pools["population"]], counts.append)
             else:
                 state = loop.advance(state, done, 1, counts.append)
     return state, sum(counts)
+
+
+@contextlib.contextmanager
+def _naming_the_unpicklable(toolbox: Any, executor: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        for alias, function in vars(toolbox).items() if hasattr(executor, "submit") else ():
+            try:
+                dumps(function)
+            except Exception as error:
+                raise TypeError(
+                    f"toolbox.{alias} cannot be pickled for the executor ({error}): unregister "
+                    "it, or have it open any pool, lock, file or connection when it is called"
+                ) from error
+        raise
 
 
 class IslandLoop(Loop):
@@ -45,7 +80,7 @@ class IslandLoop(Loop):
     ) -> None:
         self.seed = seed
         self.inner, self.workers, self.n_islands = make_loop(), workers, n_islands
-        self.toolbox = self.inner.toolbox
+        self.toolbox, self.judge = self.inner.toolbox, self.inner.judge
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
 
     @property
@@ -64,25 +99,31 @@ class IslandLoop(Loop):
                 islands[int(number)].pools[part] = pool
         return islands
 
+    def _whole(self, islands: list[State], seed: int) -> State:
+        pools = {
+            f"{number} {name}": pool
+            for number, island in enumerate(islands)
+            for name, pool in island.pools.items()
+        }
+        return State({**pools, "everyone": _joined(list(map(self.inner.reported, islands)))}, seed)
+
     def _evolved(
         self, islands: list[State], generation: int, count: int, seed: int, spend: Spend
     ) -> State:
         # An executor's own threads draw from the global generator, at moments of their own.
         seeds = random.Random(seed)
         # The most that they could use is asked for first, as a worker cannot be stopped halfway.
-        bound = sum(len(pool) for each in islands for pool in each.pools.values()) * count
-        spend(bound := bound * (1 + len(self.inner.scheduled)))
+        pools = [pool for each in islands for pool in each.pools.values()]
+        if count:
+            bound = sum(map(len, pools)) * count * (1 + len(self.inner.scheduled))
+        else:
+            bound = sum(int((~pool.is_scored).sum()) for pool in pools)
+        spend(bound)
         results = self.workers.map(
             _evolve, [(each, generation, count, seeds.getrandbits(63)) for each in islands]
         )
         spend(sum(n_evals for _, n_evals in results) - bound)
-        pools = {
-            f"{number} {name}": pool
-            for number, (island, _) in enumerate(results)
-            for name, pool in island.pools.items()
-        }
-        everyone = [self.inner.reported(island) for island, _ in results]
-        return State({**pools, "everyone": _joined(everyone)}, seed)
+        return self._whole([island for island, _ in results], seed)
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)
@@ -103,6 +144,42 @@ class IslandLoop(Loop):
 
     def reported(self, state: State) -> Pool:
         return state.pools["everyone"]
+
+    def shown(self, state: State) -> dict[str, Pool]:
+        return {
+            f"{number} {name}": pool
+            for number, island in enumerate(self.islands(state))
+            for name, pool in self.inner.shown(island).items()
+        }
+
+    def revised(self, state: State, groups: dict[str, list[Any]]) -> State:
+        islands = [
+            self.inner.revised(
+                island, {name: groups[f"{number} {name}"] for name in self.inner.shown(island)}
+            )
+            for number, island in enumerate(self.islands(state))
+        ]
+        return self._whole(islands, state.seed)
+
+    def invalidated(self, state: State, spared: Container[str] = ()) -> State:
+        return self._whole(self.islands(super().invalidated(state, spared)), state.seed)
+
+    def renew(self) -> None:
+        self.inner.renew()
+        self.judge = self.inner.judge
+        self.workers.share()
+
+    def rescored(self, state: State, generation: int, spend: Spend) -> State:
+        return self._evolved(self.islands(state), generation, 0, state.seed, spend)
+
+    def without_luck(self, state: State, n_evals: int) -> State:
+        share = n_evals // self.n_islands
+        islands = [self.inner.without_luck(each, share) for each in self.islands(state)]
+        return self._whole(islands, state.seed)
+
+    def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
+        for population, island in zip(populations, self.islands(state)):
+            population[:] = island.pools["population"].individuals()
 
 
 def _joined(pools: list[Pool]) -> Pool:
@@ -141,7 +218,8 @@ def eaIslands(
         How many of an island's best replace the worst of the next.
     rng : int, random.Random or numpy.random.Generator, optional
         The source of the islands' seeds. A Dask client draws from the `random` module in the
-        background, so beside one this is more reliable than ``random.seed``.
+        background, so beside one this is more reliable than ``random.seed``. It is required
+        if the workers are threads of this process.
     **options
         The options of `loop`, and run control as in `eaGEP`.
 
@@ -155,16 +233,20 @@ def eaIslands(
         raise ValueError(f"loop={loop!r} must be gx.eaGEP, gx.eaPareto or gx.eaMessy")
     if not len(populations) or any(hasattr(population, "fitness") for population in populations):
         raise TypeError("populations must be a list of populations")
+    if rng is None and has_workers_here(executor):
+        raise ValueError(
+            "Dask workers that are threads of this process (processes=False) keep drawing from "
+            "the random module, so random.seed cannot repeat a run: pass rng= and make the "
+            "populations before the cluster, or use processes=True"
+        )
     run = Run(**{name: options.pop(name) for name in Run.__dataclass_fields__ if name in options})
     make_loop, seed = functools.partial(_LOOPS[loop], toolbox, **options), seed_from(rng)
-    with Workers(executor, make_loop) as workers:
+    with _naming_the_unpicklable(toolbox, executor):
+        workers = Workers(executor, make_loop)
+    with workers:
         islands = IslandLoop(make_loop, workers, len(populations), interval, migrants, seed)
         state = run.drive(islands, populations, ngen)
-    if state is None:
-        return populations, run.logbook
-    for population, island in zip(populations, islands.islands(state)):
-        population[:] = island.pools["population"].individuals()
-    if loop is eaPareto:
+    if state is not None and loop is eaPareto:
         return [
             island.pools["archive"].individuals() for island in islands.islands(state)
         ], run.logbook

@@ -1,39 +1,157 @@
 """How a loop gets its scores from a toolbox."""
 
 import builtins
+import copy
+import functools
+import pickle
+from collections.abc import Callable
 from typing import Any
 
-from deap_gepx.evaluation.evaluator import Evaluator, bare, evaluator_in
+from deap_gepx.evaluation.evaluator import (
+    Evaluator,
+    bare,
+    check_wrapper,
+    evaluator_in,
+    evaluators_in,
+    has_stale_weights,
+)
 from deap_gepx.evaluation.evaluator import map as batch_map
 from deap_gepx.genomes.genome import Genome
+from deap_gepx.operators.order import has_own_comparison, has_own_dominance, is_infeasible
+from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.randomness import undisturbed
+
+
+class _Report(tuple[Any, ...]):
+    """Scores, with what evaluating left on the individual, which may be a worker's copy."""
+
+    content: bytes | None
+    fitness: dict[str, Any]
+
+
+def _reporting(evaluate: Callable[[Any], Any], individual: Any) -> Any:
+    was_stale, scores = has_stale_weights(individual), evaluate(individual)
+    if scores is not None and not hasattr(scores, "__iter__"):
+        return scores
+    report = _Report(() if scores is None else scores)
+    report.content = individual._data if was_stale else None
+    report.fitness = vars(individual.fitness)
+    return report
+
+
+def _seeded(evaluate: Callable[[Any], Any], seed: int, individual: Any) -> Any:
+    with undisturbed(seed):
+        return evaluate(individual)
+
+
+def _assign(fitness: Any, scores: Any) -> None:
+    needed = len(fitness.weights)
+    try:
+        count = 0 if scores is None else len(scores)
+        if count == needed:
+            fitness.values = scores
+            return
+    except TypeError:
+        count = 0
+    if count == 0 and is_infeasible(fitness):
+        fitness.wvalues = ()
+        return
+    raise (ValueError if count else TypeError)(
+        f"toolbox.evaluate returned {scores!r:.80}, but it must return a tuple with one number "
+        f"for each of the fitness's {needed} weights" + ", as in `return (error,)`" * (needed == 1)
+    )
 
 
 class Judge:
-    """A toolbox's way of scoring, for the length of one run."""
+    """A toolbox's way of scoring, for as long as the problem stays the same."""
 
     def __init__(self, toolbox: Any) -> None:
-        self.toolbox = toolbox
-        self.evaluator: Evaluator | None = evaluator_in(toolbox.evaluate)
+        self.toolbox, self.evaluate = toolbox, toolbox.evaluate
+        self.clone = getattr(toolbox, "clone", copy.deepcopy)
+        self.evaluator: Evaluator | None = evaluator_in(self.evaluate)
+        self.is_local = bare(toolbox.map) in (builtins.map, batch_map)
         # The Evaluator, unless the user wants a map or a subclass of their own to call it.
-        is_plain = (
-            bare(toolbox.map) in (builtins.map, batch_map) and type(self.evaluator) is Evaluator
-        )
+        is_plain = self.is_local and type(self.evaluator) is Evaluator
         self.batch = self.evaluator.for_one_run() if self.evaluator and is_plain else None
+        self.evaluators = evaluators_in(self.evaluate)
+        self.pset = next((each.pset for each in self.evaluators if each.pset is not None), None)
+        self.has_stochastic_set = any(each.has_stochastic_set for each in self.evaluators)
+        self._seed: int | None = None
+
+    def afresh(self, seed: int | None = None) -> "Judge":
+        """Return a judge that remembers no scores. With a seed, every call draws the same."""
+        other = copy.copy(self)
+        other.batch = self.evaluator if self.batch and seed is None else None
+        other._seed = seed
+        return other
+
+    def is_stochastic(self, individual: Any) -> bool:
+        if isinstance(individual, Genome):
+            return individual._layout.is_stochastic
+        if hasattr(individual, "express"):
+            return individual.express().table.is_stochastic
+        return self.has_stochastic_set
+
+    def runs_users_code(self, individual: Any) -> bool:
+        """Tell whether an Evaluator runs a user's primitives or rubrics to score `individual`."""
+        if not self.evaluators:
+            return False
+        if isinstance(individual, Genome):
+            table = individual._layout.table
+        elif hasattr(individual, "express"):
+            table = individual.express().table
+        else:
+            table = self.pset and table_of(self.pset)
+        has_own_rubric = any(each.has_own_rubric for each in self.evaluators)
+        return has_own_rubric or bool(table and table.user_functions)
 
     def score(self, individuals: list[Any]) -> None:
-        toolbox = self.toolbox
-        scores = (
-            batch_map(self.batch, individuals)
-            if self.batch
-            else toolbox.map(toolbox.evaluate, individuals)
-        )
-        for individual, values in zip(individuals, scores, strict=True):
-            individual.fitness.values = values
-            # Weights that were fitted in another process have not come back.
-            if (
-                self.evaluator
-                and isinstance(individual, Genome)
-                and individual._layout.n_weights
-                and individual.weights is None
-            ):
-                self.evaluator.fit(individual)
+        if not individuals:
+            return
+        unfitted = list(filter(has_stale_weights, individuals))
+        for individual in unfitted:
+            individual._drop_fitness()
+        if self.batch:
+            for individual, scores in zip(individuals, batch_map(self.batch, individuals)):
+                individual.fitness.values = scores
+            return
+        results = self._mapped(individuals, bool(unfitted))
+        for individual, scores in zip(individuals, results, strict=True):
+            if type(scores) is _Report:
+                vars(individual.fitness).update(scores.fitness)
+                if scores.content is not None:
+                    individual._data = scores.content
+            _assign(individual.fitness, scores)
+        if self.evaluator is None:
+            check_wrapper(self.evaluate, individuals, results)
+            return
+        # A bare Evaluator goes to the map as it is, so that the map can batch it.
+        for individual in filter(has_stale_weights, unfitted):
+            self.evaluator.fit(individual)
+
+    def _mapped(self, individuals: list[Any], fits_weights: bool) -> list[Any]:
+        evaluate, fitness = self.evaluate, individuals[0].fitness
+        leaves_traces = fits_weights or has_own_comparison(fitness) or has_own_dominance(fitness)
+        if leaves_traces and not self.is_local and self.evaluator is None:
+            evaluate = functools.partial(_reporting, evaluate)
+        if self._seed is not None:
+            evaluate = functools.partial(_seeded, evaluate, self._seed)
+        try:
+            return list(self.toolbox.map(evaluate, individuals))
+        except Exception as error:
+            # A map says no more than pickle does, and may not have needed pickle at all.
+            if not self.is_local and _is_failure_to_pickle(self.evaluate, error):
+                raise TypeError(
+                    f"toolbox.map cannot send toolbox.evaluate to its workers ({error}): define "
+                    "it with `def` at the top level of a module, and not as a lambda, a local "
+                    "function or through toolbox.decorate"
+                ) from error
+            raise
+
+
+def _is_failure_to_pickle(value: Any, error: Exception) -> bool:
+    try:
+        pickle.dumps(value)
+    except Exception as own:
+        return type(own) is type(error) and own.args == error.args
+    return False

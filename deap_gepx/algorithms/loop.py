@@ -1,16 +1,16 @@
 """What a loop gives to run control, and the stacked variation that our loops share."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from deap_gepx.algorithms.crowded import adapted
 from deap_gepx.algorithms.judge import Judge
-from deap_gepx.algorithms.pools import ArrayPool, Pool
+from deap_gepx.algorithms.pools import ArrayPool, Pool, pool_of
 from deap_gepx.genomes.layout import whole_number
-from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.point import draw_positions
 from deap_gepx.operators.variation import is_ours, probability
 from deap_gepx.primitives.randomness import gap_scale, seed_from
@@ -97,6 +97,13 @@ class Loop:
                 )
 
         self.judge = Judge(toolbox)
+        self._selection: tuple[Any, Any] = None, None
+
+    @property
+    def select(self) -> Callable[..., Any]:
+        if self._selection[0] is not self.toolbox.select:  # a callback may register another
+            self._selection = self.toolbox.select, adapted(self.toolbox.select)
+        return self._selection[1]
 
     @property
     def aliases(self) -> list[str]:
@@ -121,9 +128,59 @@ class Loop:
         """Return what the log and the hall of fame see."""
         return state.pools["population"]
 
+    def shown(self, state: State) -> dict[str, Pool]:
+        """Return, by name, the pools that what is reported consists of."""
+        return {"population": state.pools["population"]}
+
+    def revised(self, state: State, groups: dict[str, list[Any]]) -> State:
+        """Return a state in which the shown pools have these members, scored or not."""
+        pools = {name: pool_of(members, self.judge.clone) for name, members in groups.items()}
+        return state._replace(pools=state.pools | pools)
+
+    def invalidated(self, state: State, spared: Container[str] = ()) -> State:
+        """Return a state in which only the `spared` pools still have their fitnesses."""
+        pools = {
+            name: pool if name in spared else pool.take(np.arange(len(pool))).invalidated()
+            for name, pool in state.pools.items()
+        }
+        return state._replace(pools=pools)
+
+    def renew(self) -> None:
+        """Forget what is known of the problem, which has changed."""
+        self.judge = Judge(self.toolbox)
+
+    def rescored(self, state: State, generation: int, spend: Spend) -> State:
+        """Return a state in which those who have lost their fitness have one again."""
+        missing = {name: np.flatnonzero(~pool.is_scored) for name, pool in state.pools.items()}
+        spend(sum(map(len, missing.values())))
+        pools = {
+            name: pool.take(np.arange(len(pool))).score(self.judge, missing[name])
+            for name, pool in state.pools.items()
+        }
+        return State(pools)
+
+    def without_luck(self, state: State, n_evals: int) -> State:
+        """Return the last state of a stochastic run, with unbiased scores for what was chosen."""
+        return state
+
+    def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
+        """Put the last generation into the user's lists, as DEAP does."""
+        populations[0][:] = state.pools["population"].individuals()
+
+    def draws_globally(self, state: State) -> bool:
+        """Tell whether a generation may draw from the `random` module itself."""
+        pool = state.pools["population"]
+        return not (
+            isinstance(pool, ArrayPool)
+            and self.judge.batch is not None
+            and all(is_ours(getattr(self.toolbox, alias)) for alias in self.aliases[1:])
+            and not pool.population.layout.draws_in_python
+            and not self.judge.runs_users_code(pool.model)
+        )
+
     def admitted(self, pool: Pool, migrants: Pool) -> Pool:
         """Return a pool in which `migrants` have taken the places of the worst."""
-        staying = np.sort(best_first(pool.wvalues)[: len(pool) - len(migrants)])
+        staying = np.sort(pool.ranked()[: max(len(pool) - len(migrants), 0)])
         return pool.take(staying).joined(migrants)
 
     def scored(self, pool: Pool, spend: Spend) -> Pool:

@@ -1,10 +1,12 @@
 """Messy gene expression programming: short chromosomes over a growing library."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from deap_gepx.algorithms.gep import GepLoop, run_in_place
+from deap_gepx.algorithms.control import Run
+from deap_gepx.algorithms.gep import GepLoop
 from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rates, Spend, State
 from deap_gepx.algorithms.pools import Pool, pool_of
 from deap_gepx.genomes.layout import whole_number
@@ -53,12 +55,27 @@ class MessyLoop(GepLoop):
             raise ValueError("eaMessy needs chromosomes of one kind that share their entries")
         if not individuals[0]._layout.macros and self.library.macros:
             # A fresh population starts with the entries that the user has added.
-            layout = individuals[0]._layout.with_macros(self.library.macros)
             for individual in individuals:
-                individual._layout = layout
-                individual.constants = individual.constants  # makes linear weights stale
-                del individual.fitness.values
+                self._give_entries(individual)
         return super().start([pool_of(individuals, self.toolbox.clone)], spend)
+
+    def _give_entries(self, individual: Any) -> None:
+        individual._layout = individual._layout.with_macros(self.library.macros)
+        individual.constants = individual.constants  # makes linear weights stale
+        del individual.fitness.values
+
+    def revised(self, state: State, groups: dict[str, list[Any]]) -> State:
+        """Give a callback's newcomers the entries of the population that they join."""
+        self.sync(state.pools["population"])
+        for member in groups["population"]:
+            self.library.check(member)
+            if member._layout.macros != self.library.macros and not self.library.adopt(member):
+                self._give_entries(member)
+        return super().revised(state, groups)
+
+    def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
+        super().leave(state, populations)
+        self.sync(state.pools["population"])
 
     def sync(self, pool: Pool) -> None:
         """Make the library that of a population, which may have come from a checkpoint."""
@@ -129,7 +146,6 @@ def eaMessy(
     loop = MessyLoop(
         toolbox, mutations, crossovers, elites, library=library, interval=interval, sources=sources
     )
-    state, logbook = run_in_place(loop, population, ngen, control)
-    if state is not None:
-        loop.sync(state.pools["population"])
-    return population, logbook
+    run = Run(**control)
+    run.drive(loop, [population], ngen)
+    return population, run.logbook

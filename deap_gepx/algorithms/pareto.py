@@ -1,10 +1,13 @@
 """Pareto-GP (Smits and Kotanchek, 2005)."""
 
+import copy
+import itertools
 from typing import Any
 
 import numpy as np
 
-from deap_gepx.algorithms.gep import run_in_place
+from deap_gepx.algorithms.contests import aside, contest, n_draws
+from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.loop import (
     DEFAULT_CROSSOVERS,
     DEFAULT_MUTATIONS,
@@ -13,27 +16,55 @@ from deap_gepx.algorithms.loop import (
     Spend,
     State,
 )
-from deap_gepx.algorithms.pools import Pool
+from deap_gepx.algorithms.pools import ListPool, Pool
 from deap_gepx.genomes.layout import whole_number
+from deap_gepx.operators.order import has_own_dominance, undominated
 from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
 from deap_gepx.primitives.randomness import seed_from
 
+# For each member of the archive, this many of the population enter its last contest.
+_CHALLENGERS = 3
 
-def _objectives(pool: Pool) -> np.ndarray:
+
+def _with_objectives(fitness: Any, wvalues: list[float]) -> Any:
+    """Return a copy of a fitness, with the size as a further objective if it has been added."""
+    extended = copy.copy(fitness)
+    if fitness.valid and len(wvalues) > len(fitness.weights):
+        extended.weights, extended.wvalues = (*fitness.weights, -1.0), tuple(wvalues)
+    return extended
+
+
+def _places(pool: ListPool) -> np.ndarray:
+    """Return how many steps of the fitness's own order each member is behind the best."""
+    ranked, places = pool.ranked(), np.empty(len(pool))
+    fitnesses = [each.fitness for each in pool.individuals(ranked)]
+    places[ranked] = np.cumsum([0, *(b < a for a, b in itertools.pairwise(fitnesses))])
+    return np.where(pool.wvalues[:, 0] > -np.inf, places, np.inf)
+
+
+def _objectives(pool: Pool, pset: Any) -> np.ndarray:
     wvalues = pool.wvalues
-    return wvalues if wvalues.shape[1] > 1 else np.column_stack([wvalues, -pool.sizes])
+    return wvalues if wvalues.shape[1] > 1 else np.column_stack([wvalues, -pool.sizes(pset)])
 
 
-def front_of(pool: Pool, limit: int) -> np.ndarray:
+def front_of(pool: Pool, limit: int, pset: Any) -> np.ndarray:
     """Return the positions of at most `limit` non-dominated individuals, best first."""
-    objectives = _objectives(pool)
-    front = np.flatnonzero(pareto_ranks(objectives) == 0)
+    objectives = _objectives(pool, pset)
+    if isinstance(pool, ListPool) and has_own_dominance(pool.members[0].fitness):
+        fitnesses = [each.fitness for each in pool.members]
+        front = undominated(list(map(_with_objectives, fitnesses, objectives.tolist())))
+    else:
+        if isinstance(pool, ListPool) and pool.has_own_order and len(pool.weights) == 1:
+            objectives[:, 0] = -_places(pool)
+        front = np.flatnonzero(pareto_ranks(objectives) == 0)
     front = front[best_first(objectives[front])]
     # Of equals the first stays, and newcomers come first, so that the archive can drift.
     front = front[np.append(True, (objectives[front[1:]] != objectives[front[:-1]]).any(axis=1))]
     if len(front) > limit:
         distances = crowding(objectives[front], np.zeros(len(front), np.int64))
         front = front[np.sort(np.argsort(-distances, kind="stable")[:limit])]
+    if isinstance(pool, ListPool) and pool.has_own_order:
+        front = front[ListPool(pool.individuals(front), pool.clone).ranked()]
     return front
 
 
@@ -51,9 +82,11 @@ class ParetoLoop(Loop):
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "archive_size": self.archive_size}
 
+    def _front(self, candidates: Pool) -> Pool:
+        return candidates.take(front_of(candidates, self.archive_size, self.judge.pset))
+
     def _state(self, population: Pool, candidates: Pool) -> State:
-        archive = candidates.take(front_of(candidates, self.archive_size))
-        return State({"population": population, "archive": archive})
+        return State({"population": population, "archive": self._front(candidates)})
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         population = self.scored(pools[0], spend)
@@ -63,7 +96,7 @@ class ParetoLoop(Loop):
         population, archive = state.pools["population"], state.pools["archive"]
         n, n_archived = len(population), len(population) // 2
         drawn = np.random.default_rng(seed_from(None)).integers(len(archive), size=n_archived)
-        source, chosen = population.select(self.toolbox.select, n - n_archived, drawn[:0])
+        source, chosen = population.select(self.select, n - n_archived, drawn[:0])
         # Neighbours mate, so each member of the population is followed by one of the archive.
         order = np.empty(n, np.int64)
         order[::2], order[1::2] = chosen, len(source) + drawn
@@ -74,6 +107,26 @@ class ParetoLoop(Loop):
 
     def reported(self, state: State) -> Pool:
         return state.pools["archive"]
+
+    def shown(self, state: State) -> dict[str, Pool]:
+        return {"archive": state.pools["archive"]}
+
+    def rescored(self, state: State, generation: int, spend: Spend) -> State:
+        pools = super().rescored(state, generation, spend).pools
+        # Under another problem, members of the population may belong in the archive.
+        is_new_problem = not state.pools["population"].is_scored.all()
+        population, archive = pools["population"], pools["archive"]
+        return self._state(population, population.joined(archive) if is_new_problem else archive)
+
+    def without_luck(self, state: State, n_evals: int) -> State:
+        population, archive = state.pools["population"], state.pools["archive"]
+        # The next fronts hold those whom a lucky draw has just pushed out.
+        ranks = pareto_ranks(_objectives(population, self.judge.pset))
+        challengers = np.argsort(ranks, kind="stable")[: _CHALLENGERS * len(archive)]
+        entrants = population.take(challengers).joined(archive)
+        count = n_draws(n_evals, len(entrants) + len(archive), is_last=True)
+        with aside(population, "archive"):
+            return self._state(population, contest(entrants, self._front, self.judge, count))
 
 
 def eaPareto(
@@ -100,5 +153,6 @@ def eaPareto(
     logbook : deap.tools.Logbook
     """
     loop = ParetoLoop(toolbox, mutations, crossovers, archive_size)
-    state, logbook = run_in_place(loop, population, ngen, control)
-    return (state.pools["archive"].individuals() if state else []), logbook
+    run = Run(**control)
+    state = run.drive(loop, [population], ngen)
+    return (state.pools["archive"].individuals() if state else []), run.logbook

@@ -3,6 +3,7 @@
 A loop never changes a pool that it has reported. It takes offspring from it, which are copies.
 """
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,10 +12,12 @@ import numpy as np
 from deap import base
 
 from deap_gepx.algorithms.judge import Judge
-from deap_gepx.evaluation.evaluator import Evaluator, bare
-from deap_gepx.genomes.front_ends import is_stock
+from deap_gepx.evaluation.evaluator import bare
+from deap_gepx.genomes.front_ends import blocks, is_stock
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.genomes.population import Population, Rows, gather
+from deap_gepx.genomes.trees import is_tree
+from deap_gepx.operators.order import has_own_comparison, holds_nan, is_infeasible, is_scored
 from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.selection import Scored, weighted_values
 from deap_gepx.operators.variation import is_ours
@@ -37,6 +40,14 @@ def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
     return children
 
 
+def copy_of(individual: Any, clone: Operator) -> Any:
+    copied = clone(individual)
+    # DEAP's copy of a ConstrainedFitness forgets what it has violated.
+    if is_infeasible(individual.fitness):
+        copied.fitness.constraint_violation = individual.fitness.constraint_violation
+    return copied
+
+
 class ListPool:
     """Any individuals, one Python object each."""
 
@@ -55,20 +66,56 @@ class ListPool:
         return weighted_values(self.members)
 
     @property
-    def sizes(self) -> np.ndarray:
-        return np.array([_size(each) for each in self.members])
+    def is_scored(self) -> np.ndarray:
+        return np.array([is_scored(each.fitness) for each in self.members])
+
+    @property
+    def has_own_order(self) -> bool:
+        return has_own_comparison(self.members[0].fitness)
+
+    def sizes(self, pset: Any) -> np.ndarray:
+        """Return the expressed sizes. Plain bits have one only with the set that they spell."""
+        sizes, first = np.array([_size(each) for each in self.members]), self.members[0]
+        if pset is not None and not (is_tree(first) or hasattr(first, "express")):
+            # A wrapper's individuals need not be what it gives to its Evaluator.
+            with contextlib.suppress(TypeError, ValueError):
+                for positions, block in blocks(self.members, pset):
+                    if isinstance(block, Population):
+                        sizes[positions] = block.sizes(np.arange(len(block)))
+        return sizes
 
     def individuals(self, positions: np.ndarray | None = None) -> list[Any]:
         return list(self.members) if positions is None else [self.members[p] for p in positions]
 
+    def _sorted(self, positions: Sequence[int]) -> list[int]:
+        return sorted(positions, key=lambda position: self.members[position].fitness, reverse=True)
+
+    def ranked(self) -> np.ndarray:
+        """Return all positions, best first by the fitness's own comparison. Ties keep order."""
+        if not self.has_own_order:
+            return best_first(self.wvalues)
+        broken = np.array([holds_nan(each.fitness) for each in self.members])
+        sound = self._sorted(np.flatnonzero(~broken).tolist())
+        return np.array([*sound, *np.flatnonzero(broken)], np.int64)
+
     def best(self, count: int) -> np.ndarray:
         """Return the positions of the best, by the fitness's own comparison."""
         usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf)[::-1].tolist() or range(len(self))
-        ranked = sorted(usable, key=lambda position: self.members[position].fitness, reverse=True)
-        return np.resize(np.array(ranked, np.int64), count)
+        return np.resize(np.array(self._sorted(usable), np.int64), count)
 
     def take(self, positions: np.ndarray) -> "ListPool":
-        return ListPool(list(map(self.clone, self.individuals(positions))), self.clone)
+        return ListPool([copy_of(self.members[p], self.clone) for p in positions], self.clone)
+
+    def invalidated(self) -> "ListPool":
+        for member in self.members:
+            del member.fitness.values
+        return self
+
+    def holding(self, wvalues: np.ndarray) -> "ListPool":
+        for member, own in zip(self.members, wvalues.tolist()):
+            if member.fitness.valid:
+                member.fitness.wvalues = tuple(own)
+        return self
 
     def select(
         self, operator: Operator, count: int, first: np.ndarray
@@ -92,9 +139,7 @@ class ListPool:
 
     def unscored(self, judge: Judge) -> np.ndarray:
         """Return who needs a score, which is everyone whose score is a matter of chance."""
-        stale = [
-            not each.fitness.valid or _is_stochastic(each, judge.evaluator) for each in self.members
-        ]
+        stale = [not is_scored(each.fitness) or judge.is_stochastic(each) for each in self.members]
         return np.flatnonzero(stale)
 
     def score(self, judge: Judge, positions: np.ndarray) -> "ListPool":
@@ -110,16 +155,10 @@ def _size(individual: Any) -> int:
     return len(individual) if hasattr(individual, "__len__") else 0
 
 
-def _is_stochastic(individual: Any, evaluator: Evaluator | None) -> bool:
-    if isinstance(individual, Genome):
-        return individual._layout.is_stochastic
-    if hasattr(individual, "express"):
-        return individual.express().table.is_stochastic
-    return evaluator is not None and evaluator.has_stochastic_set
-
-
 class ArrayPool:
     """Genomes of one class and layout. Individuals are made only for a step that needs them."""
+
+    has_own_order = False
 
     def __init__(
         self,
@@ -156,7 +195,10 @@ class ArrayPool:
         return self.model.fitness.weights
 
     @property
-    def sizes(self) -> np.ndarray:
+    def is_scored(self) -> np.ndarray:
+        return ~np.isnan(self.wvalues[:, 0])
+
+    def sizes(self, pset: Any) -> np.ndarray:
         unknown = np.flatnonzero(np.isnan(self.known_sizes))
         for start in range(0, len(unknown), _CHUNK):
             chosen = unknown[start : start + _CHUNK]
@@ -183,6 +225,9 @@ class ArrayPool:
                 vars(individual).update(copy.deepcopy(extras), fitness=individual.fitness)
         return made
 
+    def ranked(self) -> np.ndarray:
+        return best_first(self.wvalues)
+
     def best(self, count: int) -> np.ndarray:
         first = self.wvalues[:, 0]
         if count == 0:
@@ -196,6 +241,14 @@ class ArrayPool:
         extras = None if self.extras is None else self.extras[positions]
         scores = self.wvalues.take(positions, axis=0), self.known_sizes[positions]
         return ArrayPool(self.model, self.population.take(positions), *scores, extras)
+
+    def invalidated(self) -> "ArrayPool":
+        self.wvalues[:] = np.nan
+        return self
+
+    def holding(self, wvalues: np.ndarray) -> "ArrayPool":
+        self.wvalues = wvalues
+        return self
 
     def _as_list(self) -> ListPool:
         return ListPool(self.individuals(), copy.deepcopy)
@@ -322,4 +375,4 @@ def pool_of(individuals: Sequence[Any], clone: Operator = copy.deepcopy) -> Pool
     """Return a pool of copies of `individuals`."""
     if bare(clone) is copy.deepcopy and _suit_arrays(individuals):
         return ArrayPool.of(individuals)
-    return ListPool(list(map(clone, individuals)), clone)
+    return ListPool([copy_of(each, clone) for each in individuals], clone)

@@ -8,8 +8,6 @@ import concurrent.futures
 import itertools
 import os
 import pickle
-import random
-import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -24,16 +22,8 @@ _KEPT = 2
 _turn = threading.RLock()
 
 
-def _keep_dask_off_the_global_generator() -> None:
-    """Dask draws from `random` to size each message, which would derail a seeded job beside it."""
-    sizing: Any = sys.modules.get("dask.sizeof")
-    if getattr(sizing, "random", None) is random:
-        sizing.random = random.Random()
-
-
 def _run(key: str, shared: bytes | None, job: bytes) -> bytes | None:
     """Run a job, or return None if this worker has yet to be sent the shared value."""
-    _keep_dask_off_the_global_generator()
     with _turn:
         if key not in _received:
             if shared is None:
@@ -51,12 +41,17 @@ class Workers:
             raise TypeError(
                 f"executor={executor!r} must be a concurrent.futures executor or a Dask client"
             )
-        self._executor, self._shared, self._key = executor, shared, uuid.uuid4().hex
+        self._executor, self._shared, self._key = executor, shared, ""
         self._is_dask = hasattr(executor, "scatter")
-        self._pickled: Any = None if executor is None else dumps(shared)
+        self.share()
+
+    def share(self) -> None:
+        """Have later jobs see the shared value as it is now."""
+        _received.pop(self._key, None)
+        self._key, executor = uuid.uuid4().hex, self._executor
+        self._pickled: Any = None if executor is None else dumps(self._shared)
         self._n_unserved = self.count
         if self._is_dask:
-            _keep_dask_off_the_global_generator()
             # The result of a task, unlike scattered data, is made again if its worker dies.
             self._pickled = executor.submit(bytes, self._pickled, key=f"deap_gepx-{self._key}")
 

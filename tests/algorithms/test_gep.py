@@ -1,4 +1,7 @@
+import contextlib
 import copy
+import io
+import multiprocessing
 import os
 import random
 import signal
@@ -197,6 +200,106 @@ def test_ctrl_c_returns_the_last_whole_generation(alias):
     assert (log.stop_reason, len(log)) == ("interrupt", 4)
     assert population == generations[-1]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("n_calls", [130, 178])
+def test_a_generation_that_swallowed_ctrl_c_is_dropped(n_calls, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    population, toolbox = start()
+    evaluator, calls, hall = toolbox.evaluate, [], tools.HallOfFame(1)
+
+    def careless(individual):
+        calls.append(0)
+        with contextlib.suppress(BaseException):
+            if len(calls) == n_calls:
+                signal.raise_signal(signal.SIGINT)
+            return evaluator(individual)
+        return (-1.0,)
+
+    toolbox.register("evaluate", careless)
+    log = gx.eaGEP(population, toolbox, 9, halloffame=hall, checkpoint=tmp_path / "run")[1]
+    assert (log.stop_reason, len(log)) == ("interrupt", 2)
+    assert_honest([*population, *hall], toolbox)
+    assert (
+        gx.eaGEP(population, toolbox, 4, halloffame=hall, checkpoint=tmp_path / "run")[1][-1][
+            "best"
+        ]
+        > 0
+    )
+
+
+def test_an_exception_leaves_the_last_whole_generation():
+    population, toolbox = start()
+    generations = []
+
+    def callback(run):
+        generations.append(list(run.population))
+        if run.generation == 3:
+            toolbox.register("mutate", lambda individual: 1 / 0)
+
+    with pytest.raises(ZeroDivisionError):
+        gx.eaGEP(population, toolbox, 9, callback=callback)
+    assert population == generations[3]
+    assert_honest(population, toolbox)
+
+
+@pytest.mark.parametrize("progress", [None, True])
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+def test_output_that_is_missing_or_not_unicode(encoding, progress, monkeypatch):
+    stream = encoding and io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    monkeypatch.setattr(sys, "stderr", stream)
+    stats = tools.Statistics(len)
+    stats.register("σ", np.std)
+    for verbose in (False, True):
+        assert len(gx.eaGEP(*start(), 2, stats=stats, verbose=verbose, progress=progress)[1]) == 3
+    assert stream is None or rb"\u03c3" in stream.buffer.getvalue()
+
+
+def test_a_users_statistics_win_over_ours():
+    stats = tools.MultiStatistics(length=tools.Statistics(len))
+    stats.register("median", np.median)
+    stats.register("best", min)
+    log = gx.eaGEP(*start(), 1, stats=stats)[1]
+    assert log.chapters["length"].select("gen", "median", "best") == ([0, 1], [18, 18], [18, 18])
+    assert log[-1]["best"] != 18
+
+
+@pytest.mark.parametrize("result", [1.5, np.float64(2), None, (1, 2), (), ("a",)])
+def test_a_result_that_is_no_fitness_is_named(result):
+    with pytest.raises((TypeError, ValueError), match=r"toolbox\.evaluate returned .*\(error,\)"):
+        gx.eaGEP(start()[0], gep_toolbox(lambda _: result), 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_evaluate_that_a_pool_cannot_send_is_named():
+    population, toolbox = start()
+    toolbox.decorate("evaluate", tools.DeltaPenalty(len, 1e9))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        toolbox.register("map", pool.map)
+        with pytest.raises(TypeError, match=r"cannot send toolbox\.evaluate.*top level"):
+            gx.eaGEP(population, toolbox, 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda ev: ev, tools.DeltaPenalty(len, 1e9)])
+def test_plain_bits_have_their_expressed_size(wrap):
+    cls, sizes = individual_class(list), gx.Evaluator(X, Y, "size", pset=PSET)
+    population = [cls(random.choices([0, 1], k=45)) for _ in range(80)]
+    archive, log = gx.eaPareto(population, gep_toolbox(wrap(gx.Evaluator(X, Y, pset=PSET))), 8)
+    assert len(archive) > 1
+    assert log[-1]["size"] == pytest.approx(sizes.batch(archive).mean())
+
+
+@pytest.mark.parametrize("size", [3, 30, 31, 32])
+@pytest.mark.parametrize("loop", [gx.eaGEP, gx.eaPareto])
+@pytest.mark.parametrize(
+    "select", [tools.selTournamentDCD, lambda p, k: tools.selTournamentDCD(p, k)]
+)
+def test_deaps_crowded_tournament(select, loop, size):
+    population, toolbox = start(size=size, rubrics=("mse", "size"))
+    toolbox.register("select", select)
+    loop(population, toolbox, 3)
+    assert len(population) == size
 
 
 def test_stats_and_what_is_printed(capsys):

@@ -5,6 +5,8 @@ import random
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -15,13 +17,13 @@ from distributed import Client, LocalCluster
 from support import ROOT, gep_toolbox, individual_class, sample, table
 
 import deap_gepx as gx
+from deap_gepx.algorithms.dask_loops import paused, running_loops
 from deap_gepx.algorithms.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
 def run(executor, case="gep", ngen=12, evaluate=None, **options):
-    random.seed(2)
     scale = 0.5
     pset = gx.PrimitiveSet(
         2, ["add", "mul", lambda a: scale * a], ephemeral=lambda: random.random()
@@ -36,13 +38,16 @@ def run(executor, case="gep", ngen=12, evaluate=None, **options):
         pset, options = library.pset, {"loop": gx.eaMessy, "library": library, **options}
     if case == "pareto":
         options["loop"] = gx.eaPareto
-    if case == "tree":
-        cls = individual_class(gp.PrimitiveTree)
-        everyone = [cls(gp.genFull(pset, 1, 2)) for _ in range(90)]
-        toolbox.register("mate", gp.cxOnePoint)
-        toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
-    else:
-        everyone = sample("prefix", 90, pset, (-1.0,))
+    with paused(running_loops()):  # a cluster that is already there would draw too
+        random.seed(2)
+        if case == "tree":
+            cls = individual_class(gp.PrimitiveTree)
+            everyone = [cls(gp.genFull(pset, 1, 2)) for _ in range(90)]
+            toolbox.register("mate", gp.cxOnePoint)
+            toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
+        else:
+            everyone = sample("prefix", 90, pset, (-1.0,))
+        options.setdefault("rng", random.Random(random.random()))
     populations = [everyone[k::3] for k in range(3)]
     result, log = gx.eaIslands(
         populations, toolbox, ngen, executor=executor, interval=4, halloffame=hall, **options
@@ -57,7 +62,6 @@ def run(executor, case="gep", ngen=12, evaluate=None, **options):
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        run(client, ngen=0)  # from now on, Dask leaves the global generator alone
         yield client
 
 
@@ -74,6 +78,36 @@ def test_a_seed_gives_one_result_everywhere(case, client):
     ):
         with pool:
             assert run(pool, case, ngen=24) == expected
+
+
+@pytest.mark.xdist_group("dask")
+@pytest.mark.parametrize("in_threads", [False, True])
+def test_heartbeats_take_no_numbers_from_a_generation(in_threads, client):
+    evaluator = gx.Evaluator(*table())
+
+    def evaluate(individual):
+        time.sleep(0.004)  # so that the run lasts for several heartbeats
+        return (evaluator(individual)[0] + random.random(),)
+
+    expected = run(None, ngen=4, evaluate=evaluate)
+    if in_threads:
+        options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+        with (
+            LocalCluster(n_workers=2, processes=False, **options) as cluster,
+            Client(cluster, set_as_default=False) as threads,
+        ):
+            assert run(threads, ngen=4, evaluate=evaluate) == expected
+            with pytest.raises(ValueError, match=r"processes=False.*rng="):
+                run(threads, rng=None)
+    else:
+        assert run(client, ngen=4, evaluate=evaluate) == expected
+    assert sys.modules["dask.sizeof"].random is random
+
+
+def test_an_alias_that_cannot_be_pickled_is_named():
+    lock = threading.Lock()
+    with ThreadPoolExecutor() as pool, pytest.raises(TypeError, match=r"toolbox\.evaluate cannot"):
+        run(pool, evaluate=lambda individual: (lock.locked(),))
 
 
 def test_the_best_travel_round_the_ring():

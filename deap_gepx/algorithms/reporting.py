@@ -1,0 +1,69 @@
+"""What a run tells of itself: the log's records, printed lines and the progress bar."""
+
+import contextlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from deap import tools
+
+from deap_gepx.evaluation.rubrics import WORST
+
+_FIELDS = ["gen", "nevals", "best", "median", "size", "invalid"]
+
+
+def new_logbook(stats: Any) -> tools.Logbook:
+    logbook = tools.Logbook()
+    logbook.header = list(dict.fromkeys(_FIELDS + (stats.fields if stats else [])))
+    if isinstance(stats, tools.MultiStatistics):
+        for name, chapter in stats.items():
+            logbook.chapters[name].header = list(chapter.fields)
+    return logbook
+
+
+def summary(first: np.ndarray, top: float, weight: float, sizes: np.ndarray) -> dict[str, float]:
+    """Return our fields of a record, given everyone's weighted first objective and the best's."""
+    middle = [(len(first) - 1) // 2, len(first) // 2]
+    ordered = np.partition(first, middle)
+    return {
+        "best": top / weight,
+        "median": float(ordered[middle[0]] + ordered[middle[1]]) / 2 / weight,
+        "size": float(sizes.sum()) / len(first),
+        "invalid": np.count_nonzero(first < -0.999 * WORST * abs(weight)) / len(first),
+    }
+
+
+def add_record(logbook: tools.Logbook, fields: dict[str, Any]) -> None:
+    """Do as `Logbook.record` does, except that a chapter's own fields win over the shared ones."""
+    shared = {name: value for name, value in fields.items() if not isinstance(value, dict)}
+    for name, value in fields.items():
+        if name not in shared:
+            add_record(logbook.chapters[name], {**shared, **value})
+    logbook.append(shared)
+
+
+def print_news(logbook: tools.Logbook) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(logbook.stream.encode(encoding, "backslashreplace").decode(encoding))
+
+
+@contextlib.contextmanager
+def progress_bar(
+    total: int | None, wanted: bool | None, verbose: bool
+) -> Iterator[Callable[[int, float], None]]:
+    in_notebook = "ipykernel" in sys.modules
+    is_watched = in_notebook or getattr(sys.stderr, "isatty", bool)()
+    if sys.stderr is None or not (is_watched and not verbose if wanted is None else wanted):
+        yield lambda generation, best: None
+        return
+    has_widgets = in_notebook and importlib.util.find_spec("ipywidgets") is not None
+    tqdm = importlib.import_module("tqdm.auto" if has_widgets else "tqdm").tqdm
+    with tqdm(total=total, unit="gen", delay=0 if wanted else 0.5) as bar:
+
+        def show(generation: int, best: float) -> None:
+            bar.set_postfix_str(f"best={best:.6g}", refresh=False)
+            bar.update(generation - bar.n)
+
+        yield show

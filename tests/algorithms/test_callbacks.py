@@ -1,0 +1,208 @@
+"""Callbacks and users' code that change the population or the problem during a run."""
+
+import copy
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from deap import gp, tools
+from support import ARITHMETIC, gep_toolbox, individual_class, sample, table
+
+import deap_gepx as gx
+
+X, Y = table()
+PSET = gx.PrimitiveSet(2, ARITHMETIC, ephemeral=(-1, 1))
+LOOPS = ["gep", "tree", "pareto", "messy", "islands", "pareto islands", "messy islands", "executor"]
+
+
+def evolve(loop, evaluate, ngen=4, pset=PSET, **control):
+    """Return everyone whom the run reports, and its log."""
+    random.seed(3)
+    toolbox, hall, options = gep_toolbox(evaluate), tools.HallOfFame(3), {}
+    function = gx.eaPareto if "pareto" in loop else gx.eaMessy if "messy" in loop else gx.eaGEP
+    if "messy" in loop:
+        options["library"] = library = gx.SubstructureLibrary(pset)
+        pset = library.pset
+    if loop == "tree":
+        cls = individual_class(gp.PrimitiveTree)
+        population = [cls(gp.genFull(pset, 1, 2)) for _ in range(40)]
+        toolbox.register("mate", gp.cxOnePoint)
+        toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
+    else:
+        population = sample("prefix", 40, pset, (-1.0,))
+    options |= {"halloffame": hall, "mutations": {"mutate": 0.3}, **control}
+    if "islands" not in loop and loop != "executor":
+        options |= {"interval": 2} if loop == "messy" else {}
+        result, log = function(population, toolbox, ngen, **options)
+        return [*population, *result, *hall], log
+    islands = [population[:20], population[20:]]
+    with ThreadPoolExecutor(1) as pool:
+        options |= {"executor": pool if loop == "executor" else None, "interval": 1}
+        result, log = gx.eaIslands(islands, toolbox, ngen, loop=function, **options)
+    return [each for group in (*islands, *result, hall) for each in group], log
+
+
+def assert_true(everyone, evaluate):
+    assert [each.fitness.values[0] for each in everyone] == pytest.approx(
+        [evaluate(each)[0] for each in everyone]
+    )
+
+
+class Harder:
+    """A problem that adds 1000 to every error after each generation."""
+
+    def __init__(self):
+        self.evaluator, self.extra = gx.Evaluator(X, Y, pset=PSET), 0
+
+    def __call__(self, individual):
+        return (min(self.evaluator(individual)[0], 100) + self.extra,)
+
+    def callback(self, run):
+        self.extra = 1000 * (run.generation + 1)
+        assert run.population is run.population
+        for individual in run.population:
+            del individual.fitness.values
+        assert run.best.fitness.valid
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_invalidated_fitnesses_are_scored_again(loop):
+    problem = Harder()
+    everyone, log = evolve(loop, problem, callback=problem.callback)
+    assert [best // 1000 for best in log.select("best")] == [0, 1, 2, 3, 4]
+    assert min(log.select("nevals")) >= 40
+    assert_true(everyone, problem)
+
+
+@pytest.mark.parametrize("loop", ["gep", "tree", "pareto", "pareto islands"])
+def test_a_changing_problem_resumes_as_if_unbroken(loop, tmp_path):
+    def run(ngen, extra=0, **control):
+        problem = Harder()
+        problem.extra = extra
+
+        def callback(run):
+            problem.callback(run)
+            random.random()
+
+        everyone, log = evolve(loop, problem, ngen, callback=callback, **control)
+        return [(str(each), each.fitness.values) for each in everyone], list(log)
+
+    run(2, checkpoint=tmp_path / "run")
+    assert run(5, 3000, checkpoint=tmp_path / "run") == run(5)
+
+
+def test_scoring_again_stays_within_max_evals():
+    for limit in range(150, 260, 10):
+        calls = []
+
+        def invalidate(run):
+            for individual in run.population:
+                del individual.fitness.values
+
+        def evaluate(individual):
+            calls.append(0)  # noqa: B023
+            return (1.0,)
+
+        everyone, _ = evolve(
+            "gep", evaluate, None, callback=invalidate, max_evals=limit, halloffame=None
+        )
+        assert limit - 110 < len(calls) <= limit
+        assert all(each.fitness.valid for each in everyone)
+
+
+@pytest.mark.parametrize("how", ["replace", "append", "edit"])
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_planted_solution_is_scored_and_kept(loop, how):
+    evaluator = gx.Evaluator(X, Y, pset=PSET)
+
+    def plant(run):
+        if run.generation != 2:
+            return
+        member = run.population[-1] if how == "edit" else copy.deepcopy(run.population[-1])
+        if loop == "tree":
+            member[0:] = gp.PrimitiveTree.from_string("add(mul(x0, x0), x1)", PSET)
+        else:
+            member[:5] = ["add", "mul", "x0", "x0", "x1"]
+        if how != "edit":
+            run.population[-1:] = [member] if how == "replace" else [run.population[-1], member]
+
+    still = {"mutations": {}, "crossovers": {}}
+    everyone, log = evolve(loop, evaluator, callback=plant, **still)
+    assert log[2]["best"] > 1e-3 > 1e-20 > log[3]["best"]
+    assert_true(everyone, evaluator)
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_looking_and_sorting_change_nothing(loop):
+    evaluator = gx.Evaluator(X, Y, pset=PSET)
+    looked = evolve(loop, evaluator, callback=lambda run: run.population.sort(key=str))
+    everyone, log = evolve(loop, evaluator)
+    assert (list(map(str, looked[0])), list(looked[1])) == (list(map(str, everyone)), list(log))
+
+
+def test_attributes_from_a_callback_are_kept():
+    def age(run):
+        for individual in run.population:
+            individual.age = getattr(individual, "age", 0) + 1
+
+    assert evolve("gep", gx.Evaluator(X, Y), callback=age)[0][0].age == 5
+
+
+def test_another_evaluate_is_noticed():
+    population, toolbox = sample("karva", 30, PSET, (-1.0,)), gep_toolbox(gx.Evaluator(X, Y))
+
+    def shift(run):
+        toolbox.register("evaluate", gx.Evaluator(X, Y + 9 * run.generation))
+
+    gx.eaGEP(population, toolbox, 3, callback=shift, halloffame=(hall := tools.HallOfFame(2)))
+    assert_true([*population, *hall], gx.Evaluator(X, Y + 27))
+
+
+def test_patience_goes_by_the_new_scores():
+    def flat(individual):
+        return (float(level[0]),)
+
+    def easier(run):
+        level[0] -= 1
+        for individual in run.population:
+            del individual.fitness.values
+
+    level = [0]
+    assert len(evolve("gep", flat, 20, callback=easier, patience=3)[1]) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*Python")
+@pytest.mark.parametrize("where", ["rubric", "loss", "primitive"])
+@pytest.mark.parametrize("loop", ["gep", "tree", "pareto", "islands"])
+def test_state_that_changes_unannounced_is_noticed(loop, where):
+    state = {"extra": 0.0}
+
+    def shifted(a):
+        return a + state["extra"]
+
+    rubric = {
+        "rubric": lambda outputs, targets: shifted(np.abs(outputs - targets).mean()),
+        "loss": gx.rubric(lambda out, y: abs(out - y) + state["extra"], per_case=True),
+        "primitive": "mse",
+    }[where]
+    pset = gx.PrimitiveSet(2, ["add", "mul", shifted]) if where == "primitive" else PSET
+    evaluator = gx.Evaluator(*table(500), rubric, pset=pset)
+    everyone, _ = evolve(
+        loop, evaluator, pset=pset, callback=lambda run: state.update(extra=run.generation + 1.0)
+    )
+    assert_true(everyone, evaluator)
+
+
+def test_a_noisy_rubric_is_not_taken_for_a_change():
+    generator = np.random.default_rng(0)
+    evaluator = gx.Evaluator(X, Y, lambda outputs: outputs.std() + generator.random())
+    assert max(evolve("gep", evaluator)[1].select("nevals")[1:]) < 40
+
+
+@pytest.mark.parametrize(
+    ("change", "error"), [(list.clear, ValueError), (lambda p: p.append(3), TypeError)]
+)
+def test_a_population_that_cannot_go_on_is_named(change, error):
+    with pytest.raises(error, match=r"run\.population"):
+        evolve("gep", gx.Evaluator(X, Y), callback=lambda run: change(run.population))
