@@ -227,6 +227,8 @@ def _from_sympy(expression: Any, build: Builder) -> Term:
             return build.builtin("sqrt", *convert([expression.base]))
         return build.builtin("pow", *convert(expression.args))
     name = type(expression).__name__
+    if name == "Brackets":
+        return _from_sympy(expression.args[0], build)
     if name in ("Min", "Max", "Abs"):
         parts = convert(expression.args)
         return build.builtin("abs", *parts) if name == "Abs" else fold(name.lower(), parts)

@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import sys
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -210,10 +212,10 @@ class SymbolicModel(BaseEstimator):
             if search.cost(formula) < best:
                 best = search.cost(formula)
                 row = Row(formula.size, formula.error, search.workshop.program(formula), False)
-                print(
-                    f"{time.perf_counter() - started:6.2f} s  "
-                    f"error {row.error:<10.4g} {row.formula}"
-                )
+                # A column's name that the stream cannot spell must not end the search.
+                encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+                text = row.formula.encode(encoding, "backslashreplace").decode(encoding)
+                print(f"{time.perf_counter() - started:6.2f} s  error {row.error:<10.4g} {text}")
 
         return report if self.verbose else lambda _: None
 
@@ -253,7 +255,7 @@ def _errors(
     return (totals / weights.sum()).tolist()
 
 
-_compiled: set[SymbolTable] = set()
+_compiled: weakref.WeakSet[SymbolTable] = weakref.WeakSet()
 
 
 def _compile(table: SymbolTable, options: Any) -> float:

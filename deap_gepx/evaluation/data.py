@@ -2,16 +2,45 @@
 
 import copy
 import functools
+import operator
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.user_functions import NeedsAllRows
+
 _BLOCK_ROWS = 4096
 
 
-def _is_frame(table: Any) -> bool:
-    return hasattr(table, "columns") and hasattr(table, "shape")
+def _column_keys(table: Any) -> list[Any] | None:
+    """Return what a data frame's columns are looked up by, or None for anything else."""
+    if not (hasattr(table, "columns") and hasattr(table, "shape")):
+        return None
+    # Arrow's `columns` are the data. Asking the class keeps clear of a column of that name.
+    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _refuse_misplaced(labels: Sequence[str], inputs: Sequence[str]) -> None:
+    """Refuse to go by position where a label all but names an input at another position."""
+    given, wanted = list(map(_letters, labels)), list(map(_letters, inputs))
+    # Default names count from 0 and labels often from 1, so X1 need not mean x1.
+    is_default = all(name in (f"x{k}", f"ARG{k}") for k, name in enumerate(inputs))
+    if is_default and set(given) != set(wanted):
+        return
+    for label, letters, in_place in zip(labels, given, wanted):
+        if letters and letters != in_place and letters in wanted:
+            raise ValueError(
+                f"column {label!r} of X looks like the input {inputs[wanted.index(letters)]!r}, "
+                f"which is at another position. Name the columns exactly {list(inputs)}, or pass "
+                "np.asarray(X) to take them by position"
+            )
 
 
 def _as_array(name: str, values: Any) -> np.ndarray:
@@ -38,7 +67,8 @@ def _copy_numbers(label: str, values: np.ndarray, target: np.ndarray) -> None:
 
 def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list[str] | None]:
     """Return a table as (columns, rows), and its columns' names if it has any."""
-    names = [str(column) for column in table.columns] if _is_frame(table) else None
+    keys = _column_keys(table)
+    names = None if keys is None else list(map(str, keys))
     array = None if names is not None else _as_array(name, table)
     shape = table.shape if array is None else array.shape
     if len(shape) not in (1, 2):
@@ -57,7 +87,7 @@ def by_columns(name: str, table: Any, dtype: np.dtype) -> tuple[np.ndarray, list
     else:
         if array is None and len(set(labels)) < len(labels):
             raise ValueError(f"{name} has two columns of the same name: {names}")
-        sources = map(table.__getitem__, table.columns) if array is None else np.atleast_2d(array.T)
+        sources = map(table.__getitem__, keys or ()) if array is None else np.atleast_2d(array.T)
         for label, source, column in zip(labels, sources, columns):
             _copy_numbers(label, np.asarray(source), column)
     for label, column in zip(labels, columns):
@@ -89,6 +119,9 @@ def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.
 
 class Data:
     """Inputs in the working precision; targets, class codes and weights in float64."""
+
+    # For a subset: the columns of the whole table, and each selection that was made from them.
+    _source: tuple[np.ndarray | None, tuple[Any, ...]] | None = None
 
     def __init__(
         self,
@@ -181,6 +214,7 @@ class Data:
                     )
                 found = [place[name] for name in inputs]
             elif len(inputs) == len(self.columns):
+                _refuse_misplaced(self.names or (), inputs)
                 found = list(range(len(inputs)))
             else:
                 raise ValueError(
@@ -196,13 +230,27 @@ class Data:
             np.array(a[:, rows], order="C") for a in (self.columns, self.targets)
         )
         part.weights = np.array(self.weights[rows]) if len(self.weights) else self.weights
+        whole, selections = self._source or (self.columns, ())
+        part._source = whole, (*selections, copy.copy(rows))
         if part.n_rows == 0:
             raise ValueError("the subset has no rows")
         return part
 
+    def whole(self, table: SymbolTable, column_of: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Return the inputs on all rows of the user's table, and the place of these rows there."""
+        whole, selections = self._source or (self.columns, ())
+        if whole is None:
+            for user in table.user_functions.values():
+                if user.needs_all_rows:
+                    raise NeedsAllRows(user.name, "a subset that was sent to another process")
+            whole, selections = self.columns, ()
+        place = functools.reduce(operator.getitem, selections, np.arange(whole.shape[1]))
+        return whole[column_of], place
+
     def __getstate__(self) -> dict[str, Any]:
         derived = ("total_weight", "variance", "y")
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        state = {name: value for name, value in vars(self).items() if name not in derived}
+        return {**state, "_source": self._source and (None, ())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _column_maps={})

@@ -23,24 +23,17 @@ from deap_gepx.engine.steps import (
     finite_numbers,
     lower_machines,
 )
-from deap_gepx.engine.text import number_text, quoted
+from deap_gepx.engine.text import function_text, input_text, number_text
 from deap_gepx.genomes.genome import Content, Genome
 from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE, whole_number
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
+from deap_gepx.primitives.callbacks import guarded
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.python_kernels import raise_pending
 from deap_gepx.primitives.randomness import Rng, seed_from
-from deap_gepx.primitives.table import FIXED, Kernels, SymbolTable
+from deap_gepx.primitives.table import FIXED, Kernels
 
 _ONLY = np.zeros(1, np.int64)
 _MAX_TRACED = 100_000_000
-
-
-def numeric_kernels(table: SymbolTable, dtype: np.dtype = FLOAT64) -> Kernels:
-    kernels = table.kernels(dtype)
-    if kernels is None:
-        raise ValueError("a register machine needs functions that take and return numbers")
-    return kernels
 
 
 class RegisterMachine(Genome):
@@ -234,9 +227,8 @@ class RegisterMachine(Genome):
         if traced and compiled.n_runs * len(start) > _MAX_TRACED:
             raise ValueError(f"a trace of {compiled.n_runs} steps is over {_MAX_TRACED} values")
         compiled._rng = rng
-        states = run_states(compiled.code, values, start, traced)
-        raise_pending()
-        return states
+        code = compiled._assemble(layout.table.row_kernels(FLOAT64, "a run of one case"))
+        return guarded(run_states, code, values, start, traced)
 
     def run(
         self, inputs: Any, *, steps: int | None = None, state: Any = None, rng: Rng = None
@@ -265,14 +257,14 @@ class RegisterMachine(Genome):
         layout = self._layout
         inputs = layout.table.inputs if layout.input_mode != "connectors" else ()
         connectors = [f"c{k}" for k in range(len(layout.connectors))]
-        named = [f"`{name}`" if name in connectors else quoted(name) for name in inputs]
+        named = [f"`{n}`" if n in connectors else input_text(layout.table, n) for n in inputs]
         return [*map(number_text, self.read_only), *named, *connectors]
 
     def __str__(self) -> str:
         """A listing, in which steps that cannot reach an output are marked as dead."""
         layout, names = self._layout, self.register_names()
         inputs = layout.table.inputs if layout.input_mode != "read_only" else ()
-        loaded = [f"c{k} = {quoted(name)}" for k, name in enumerate(inputs)]
+        loaded = [f"c{k} = {input_text(layout.table, name)}" for k, name in enumerate(inputs)]
         loaded += [
             f"c{k} = {number_text(value)}"
             for k, value in enumerate(layout.connectors)
@@ -281,7 +273,8 @@ class RegisterMachine(Genome):
         lines = [f"start: {', '.join(loaded)}"] if loaded else []
         lines.append("in order:" if layout.in_order else f"in {layout.order} order:")
         for (function, args, target), effective in zip(self, self.effective):
-            line = f"  c{target} = {quoted(function)}({', '.join(names[arg] for arg in args)})"
+            called = function_text(layout.table, layout.table.codes[function])
+            line = f"  c{target} = {called}({', '.join(names[arg] for arg in args)})"
             lines.append(line if effective else f"{line}  # dead")
         return "\n".join([*lines, f"output: {', '.join(names[-layout.outputs :])}"])
 
@@ -312,8 +305,11 @@ class CompiledMachine(Compiled):
     def _is_stochastic(self) -> bool:
         return self._layout.is_stochastic
 
-    def _kernels(self) -> Kernels:
-        return numeric_kernels(self.table)
+    def _kernels(self) -> Kernels | None:
+        kernels = self.table.kernels(FLOAT64)
+        if kernels is None and (self._layout.order == "random" or not self.table.is_numeric):
+            return self.table.row_kernels(FLOAT64, f'a machine with order="{self._layout.order}"')
+        return kernels
 
     def _assemble(self, kernels: Kernels) -> np.ndarray:
         layout, matrix = self._layout, self._machine._matrix
@@ -324,14 +320,18 @@ class CompiledMachine(Compiled):
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
         layout = self._layout
         if layout.order == "random":
-            return run_random_order(
-                self._machines, kernels, columns, used, layout.outputs, self._seed()
-            )[0]
-        program = Program(
-            lower_machines(self._machines, layout.outputs, not layout.in_order, self._seed())
-        )
+            return run_random_order(self._machines, columns, used, layout.outputs, self._seed())[0]
+        return self._drawn()._on_columns(kernels, columns, used)
+
+    def _drawn(self) -> Program:
+        layout = self._layout
+        batch = lower_machines(self._machines, layout.outputs, not layout.in_order, self._seed())
+        program = Program(batch)
         program._rng = self._rng
-        return program._on_columns(kernels, columns, used)
+        return program
+
+    def _without_kernels(self, args: tuple[Any, ...]) -> Any:
+        return self._drawn()(*args)
 
     def _on_objects(self, args: tuple[Any, ...]) -> Any:
         raise TypeError(f"a register machine takes numbers or arrays of them, not {args!r}")

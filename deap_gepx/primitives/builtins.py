@@ -151,7 +151,7 @@ def sqrt(a: Any) -> Any:
 
 
 @_builtin(
-    "np.power({0}, {1})",
+    "np.float_power({0}, {1})",
     operator.pow,
     lambda a, b: (b * power(a, b - like(b, 1)), power(a, b) * plog(a)),
     operator.pow,
@@ -400,8 +400,8 @@ def _if_whole(bits: Any, a: Any, b: Any) -> Any:
 
 
 _BITWISE = (
-    "np.where(({0} %% 1 == 0) & ({1} %% 1 == 0),"
-    " np.asarray({0}).astype(int) %s np.asarray({1}).astype(int), np.nan)"
+    "np.where(({0} %% 1 == 0) & ({1} %% 1 == 0) & (np.maximum(np.abs({0}), np.abs({1})) < 2.0**63),"
+    " np.asarray({0}).astype(np.int64) %s np.asarray({1}).astype(np.int64), np.nan)"
 )
 
 
