@@ -1,10 +1,11 @@
 """Fitness classes with a comparison or a dominance of their own."""
 
+import copy
 import random
 
 import numpy as np
 import pytest
-from deap import base, tools
+from deap import base, creator, tools
 from support import gep_toolbox
 
 import deap_gepx as gx
@@ -80,7 +81,7 @@ def test_nsga2_has_deaps_fronts():
 
 @pytest.mark.parametrize("loop", ["gep", "pareto", "islands"])
 @pytest.mark.parametrize(("kind", "evaluate"), CASES)
-def test_the_loops_follow_it(kind, evaluate, loop, tmp_path):
+def test_the_loops_follow_it(kind, evaluate, loop):
     def run(ngen, **control):
         random.seed(0)
         population = [Bits([1] * 9, kind)]  # the largest value, but odd
@@ -112,3 +113,20 @@ def test_migrants_replace_the_worst_in_that_order():
     toolbox.register("select", lambda members, k: tools.selWorst(members, k))
     gx.eaIslands(islands, toolbox, 2, interval=1, mutations={}, crossovers={})
     assert [list(map(sum, island)) for island in islands] == [[4, 2], [4, 2]]
+
+
+@pytest.mark.parametrize("loop", [gx.eaGEP, gx.eaPareto])
+def test_violations_come_back_from_workers_and_checkpoints(loop, tmp_path):
+    def run(ngen, path):
+        random.seed(0)
+        population = [creator.Limited(random.choices([0, 1], k=30)) for _ in range(20)]
+        toolbox = gep_toolbox(constrained)
+        toolbox.register("map", lambda f, members: [f(copy.deepcopy(each)) for each in members])
+        result, log = loop(population, toolbox, ngen, checkpoint=path, patience=4)
+        assert all(each.fitness.valid == (sum(each) % 2 == 0) for each in population)
+        return result, list(log)
+
+    creator.create("Limited", list, fitness=Constrained)
+    expected = run(99, None)
+    run(len(expected[1]) - 3, tmp_path / "run")
+    assert run(99, tmp_path / "run") == expected
