@@ -124,7 +124,7 @@ def against_operon(n_rows, ngen):
         ours, own_size = sum(counts) / seconds, np.average(sizes, weights=counts)
         corrected = f"corrected {ours * own_size / (rate * size):.1f}×  (target 5×)"
         print(f"    {make.__name__}, {dtype}: {ours:,.0f} at size {own_size:.1f}; {corrected}")
-        print(f"        early exit, remembering and sharing make the run {seconds / usual:.2f}× faster")
+        print(f"        our shortcuts make the run {seconds / usual:.2f}× faster")
 
 
 def scaling():

@@ -242,7 +242,7 @@ def eaIslands(
     run = Run(**{name: options.pop(name) for name in Run.__dataclass_fields__ if name in options})
     make_loop, seed = functools.partial(_LOOPS[loop], toolbox, **options), seed_from(rng)
     with _naming_the_unpicklable(toolbox, executor):
-        workers = Workers(executor, make_loop)
+        workers = Workers(executor, make_loop, vars(toolbox).values())
     with workers:
         islands = IslandLoop(make_loop, workers, len(populations), interval, migrants, seed)
         state = run.drive(islands, populations, ngen)

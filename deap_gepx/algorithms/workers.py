@@ -10,10 +10,10 @@ import os
 import pickle
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Self
 
-from deap_gepx.primitives.portable import dumps
+from deap_gepx.primitives.portable import adopt, dumps, settings_of, this_process
 
 # In a worker: the shared values of the latest runs.
 _received: collections.OrderedDict[str, Any] = collections.OrderedDict()
@@ -28,28 +28,34 @@ def _run(key: str, shared: bytes | None, job: bytes) -> bytes | None:
         if key not in _received:
             if shared is None:
                 return None
-            _received[key] = pickle.loads(shared)
+            _received[key], sender, settings = pickle.loads(shared)
+            for function, own in settings if sender != this_process() else ():
+                adopt(function, own)
             while len(_received) > _KEPT:
                 _received.popitem(last=False)
         function, arguments = pickle.loads(job)
-        return dumps(function(_received[key], *arguments))
+        return dumps(function(_received[key], *arguments), for_worker=True)
 
 
 class Workers:
-    def __init__(self, executor: Any, shared: Any) -> None:
+    def __init__(self, executor: Any, shared: Any, functions: Collection[Any] = ()) -> None:
+        """`functions` are those in `shared` whose settings the workers have to take on."""
         if executor is not None and not hasattr(executor, "submit"):
             raise TypeError(
                 f"executor={executor!r} must be a concurrent.futures executor or a Dask client"
             )
         self._executor, self._shared, self._key = executor, shared, ""
-        self._is_dask = hasattr(executor, "scatter")
+        self._functions, self._is_dask = functions, hasattr(executor, "scatter")
         self.share()
 
     def share(self) -> None:
         """Have later jobs see the shared value as it is now."""
         _received.pop(self._key, None)
         self._key, executor = uuid.uuid4().hex, self._executor
-        self._pickled: Any = None if executor is None else dumps(self._shared)
+        self._pickled: Any = None
+        if executor is not None:
+            settings = [(function, settings_of(function)) for function in self._functions]
+            self._pickled = dumps((self._shared, this_process(), settings), for_worker=True)
         self._n_unserved = self.count
         if self._is_dask:
             # The result of a task, unlike scattered data, is made again if its worker dies.
@@ -91,7 +97,7 @@ class Workers:
         """Return ``function(shared, *job)`` for each job, in order."""
         if self._executor is None:
             return [function(self._shared, *job) for job in jobs]
-        pickled = [dumps((function, job)) for job in jobs]
+        pickled = [dumps((function, job), for_worker=True) for job in jobs]
         futures = [
             self._submit(job, index < self._n_unserved, **options)
             for index, (job, options) in enumerate(zip(pickled, self._placements()))

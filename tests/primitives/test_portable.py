@@ -1,0 +1,54 @@
+"""A worker that is used again computes with the settings that the caller has now."""
+
+import multiprocessing
+import subprocess
+import sys
+
+import pytest
+
+MODEL = """
+import types
+GAIN, TABLE, options = 1.0, {"shift": 0.0}, types.SimpleNamespace(penalty=0.0)
+def scaled(a): return GAIN * a
+def shifted(a): return a + TABLE["shift"]
+def penalised(outputs, targets): return abs(outputs - targets).mean() + options.penalty
+def evaluate(individual): return (GAIN * individual.size,)
+"""
+SCRIPT = """
+import multiprocessing, sys, warnings
+from concurrent.futures import ProcessPoolExecutor
+from deap import base, creator
+import deap_gepx as gx
+import model
+
+warnings.simplefilter("ignore")
+creator.create("Fitness", base.Fitness, weights=(-1.0,))
+creator.create("Individual", gx.PrefixChromosome, fitness=creator.Fitness)
+def raised(a): return a + OFFSET
+
+if __name__ == "__main__":
+    OFFSET, pset = 0.0, gx.PrimitiveSet(["x"], [model.scaled, model.shifted, raised])
+    genes = [creator.Individual.from_symbols("scaled shifted raised x", pset)] * 4
+    evaluator, toolbox = gx.Evaluator([1, 2], [0, 0], model.penalised), base.Toolbox()
+    toolbox.register("select", gx.selTournament)
+    with ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as pool:
+        for k in (1.0, 2.0, 3.0):
+            OFFSET = model.GAIN = model.TABLE["shift"] = model.options.penalty = k
+            for evaluate in (evaluator, model.evaluate):
+                toolbox.register("evaluate", evaluate)
+                options = dict(executor=pool, mutations={}, crossovers={})
+                _, log = gx.eaIslands([list(genes)], toolbox, 0, **options)
+                print(log[0]["best"] == evaluate(genes[0])[0])
+            model.GAIN = 10 * k
+            print(*pool.map(evaluator, genes[:1]), (10 * k * (1.5 + 2 * k) + k,), sep="==")
+"""
+
+
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_workers_take_on_the_callers_settings(method, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "main.py").write_text(SCRIPT)
+    lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
+    assert list(map(eval, lines.split())) == [True] * 9
