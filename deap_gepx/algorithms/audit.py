@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.evaluation.agreement import agree, has_failed
-from deap_gepx.primitives.randomness import undisturbed
 
 # A user's function scores this many, or as many as it can in these seconds.
 _SAMPLE, _SECONDS = 16, 2.0

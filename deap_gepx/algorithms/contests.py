@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.algorithms.audit import scored_again
 from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import Pool
-from deap_gepx.primitives.randomness import undisturbed
 
 # Contests during a run take about this share of its evaluations, and so does the last one.
 SHARE = 0.1

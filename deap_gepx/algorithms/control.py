@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from deap import base
 
+from deap_gepx._checks import is_number, whole_number
 from deap_gepx.algorithms.audit import are_current, has_drifted
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
 from deap_gepx.algorithms.hall import (
@@ -34,8 +35,6 @@ from deap_gepx.algorithms.reporting import (
     summary,
 )
 from deap_gepx.algorithms.revision import Change, Loan
-from deap_gepx.genomes.layout import whole_number
-from deap_gepx.primitives.table import is_number
 
 # Checkpoints take at most about this share of a run's time.
 _CHECKPOINT_SHARE = 0.05

@@ -8,7 +8,7 @@ from deap import tools
 
 from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.operators.variation import is_ours
-from deap_gepx.primitives.captured import Captured
+from deap_gepx.primitives.user.captured import Captured
 
 
 def _in_fours(select: Callable[..., Any], individuals: list[Any], count: int) -> list[Any]:

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from deap_gepx.primitives.captured import Captured
+from deap_gepx.primitives.user.captured import Captured
 
 # Well within the time after which Dask gives up on a connection or a worker.
 _LONGEST_PAUSE = 10.0

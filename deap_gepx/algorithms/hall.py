@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from deap import tools
 
+from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.algorithms.audit import scored_again
 from deap_gepx.algorithms.contests import SHARE, aside, contest, n_draws
 from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
 from deap_gepx.operators.pareto import best_first, pareto_ranks
 from deap_gepx.operators.selection import weighted_values
-from deap_gepx.primitives.randomness import undisturbed
 
 # The fewest of a population who enter a contest, since its very best was probably just lucky.
 _CHALLENGERS = 8

@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import Rng, seed_from, undisturbed
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.dask_loops import has_workers_here, paused, running_loops, uses_dask
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
@@ -14,9 +16,7 @@ from deap_gepx.algorithms.messy import MessyLoop, eaMessy
 from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.algorithms.workers import Workers
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.primitives.portable import dumps
-from deap_gepx.primitives.randomness import Rng, seed_from, undisturbed
 
 _LOOPS: dict[Any, Any] = {eaGEP: GepLoop, eaPareto: ParetoLoop, eaMessy: MessyLoop}
 

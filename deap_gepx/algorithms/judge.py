@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.evaluation.evaluator import (
     Evaluator,
     bare,
@@ -19,7 +20,6 @@ from deap_gepx.evaluation.evaluator import map as batch_map
 from deap_gepx.genomes.genome import Genome
 from deap_gepx.operators.order import has_own_comparison, has_own_dominance, is_infeasible
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import undisturbed
 
 
 class _Report(tuple[Any, ...]):

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import seed_from
 from deap_gepx.algorithms.contests import aside, contest, n_draws
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.loop import (
@@ -17,10 +19,8 @@ from deap_gepx.algorithms.loop import (
     State,
 )
 from deap_gepx.algorithms.pools import ListPool, Pool
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.operators.order import has_own_dominance, undominated
 from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
-from deap_gepx.primitives.randomness import seed_from
 
 # For each member of the archive, this many of the population enter its last contest.
 _CHALLENGERS = 3

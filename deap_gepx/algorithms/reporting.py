@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from deap import tools
 
-from deap_gepx.evaluation.rubrics import WORST
+from deap_gepx._checks import WORST
 
 _FIELDS = ["gen", "nevals", "best", "median", "size", "invalid"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deap_gepx.evaluation.rubrics import WORST
+from deap_gepx._checks import WORST
 
 # The relative difference that another order of summation can make.
 ROUNDING = 1e-9

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx.engine.steps import checked_runs
-from deap_gepx.engine.threads import thread_count
+from deap_gepx._checks import whole_number
+from deap_gepx._jit.randomness import undisturbed
+from deap_gepx._jit.threads import thread_count
+from deap_gepx.engine.machines.frame import checked_runs
 from deap_gepx.evaluation.agreement import (
     ROUNDING,
     has_failed,
@@ -26,11 +28,9 @@ from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
 from deap_gepx.genomes.front_ends import blocks
 from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.layout import whole_number
 from deap_gepx.genomes.population import Population, Rows
-from deap_gepx.primitives.captured import Captured
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.randomness import undisturbed
+from deap_gepx.primitives.user.captured import Captured
 
 # On fewer rows, running a program again costs less than recognising it.
 _ROWS_WORTH_REMEMBERING = 500

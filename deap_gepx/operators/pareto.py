@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from deap_gepx._jit.policy import inline, kernel
 from deap_gepx.operators.order import has_own_dominance, ranks_by_dominance
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
 from deap_gepx.operators.variation import takes_arrays
-from deap_gepx.primitives.jit import inline, kernel
 
 
 @inline
