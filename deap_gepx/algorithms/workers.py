@@ -8,14 +8,12 @@ import concurrent.futures
 import itertools
 import os
 import pickle
-import random
-import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Self
 
-from deap_gepx.primitives.portable import dumps
+from deap_gepx.primitives.portable import adopt, dumps, settings_of, this_process
 
 # In a worker: the shared values of the latest runs.
 _received: collections.OrderedDict[str, Any] = collections.OrderedDict()
@@ -24,39 +22,42 @@ _KEPT = 2
 _turn = threading.RLock()
 
 
-def _keep_dask_off_the_global_generator() -> None:
-    """Dask draws from `random` to size each message, which would derail a seeded job beside it."""
-    sizing: Any = sys.modules.get("dask.sizeof")
-    if getattr(sizing, "random", None) is random:
-        sizing.random = random.Random()
-
-
 def _run(key: str, shared: bytes | None, job: bytes) -> bytes | None:
     """Run a job, or return None if this worker has yet to be sent the shared value."""
-    _keep_dask_off_the_global_generator()
     with _turn:
         if key not in _received:
             if shared is None:
                 return None
-            _received[key] = pickle.loads(shared)
+            _received[key], sender, settings = pickle.loads(shared)
+            for function, own in settings if sender != this_process() else ():
+                adopt(function, own)
             while len(_received) > _KEPT:
                 _received.popitem(last=False)
         function, arguments = pickle.loads(job)
-        return dumps(function(_received[key], *arguments))
+        return dumps(function(_received[key], *arguments), for_worker=True)
 
 
 class Workers:
-    def __init__(self, executor: Any, shared: Any) -> None:
+    def __init__(self, executor: Any, shared: Any, functions: Collection[Any] = ()) -> None:
+        """`functions` are those in `shared` whose settings the workers have to take on."""
         if executor is not None and not hasattr(executor, "submit"):
             raise TypeError(
                 f"executor={executor!r} must be a concurrent.futures executor or a Dask client"
             )
-        self._executor, self._shared, self._key = executor, shared, uuid.uuid4().hex
-        self._is_dask = hasattr(executor, "scatter")
-        self._pickled: Any = None if executor is None else dumps(shared)
+        self._executor, self._shared, self._key = executor, shared, ""
+        self._functions, self._is_dask = functions, hasattr(executor, "scatter")
+        self.share()
+
+    def share(self) -> None:
+        """Have later jobs see the shared value as it is now."""
+        _received.pop(self._key, None)
+        self._key, executor = uuid.uuid4().hex, self._executor
+        self._pickled: Any = None
+        if executor is not None:
+            settings = [(function, settings_of(function)) for function in self._functions]
+            self._pickled = dumps((self._shared, this_process(), settings), for_worker=True)
         self._n_unserved = self.count
         if self._is_dask:
-            _keep_dask_off_the_global_generator()
             # The result of a task, unlike scattered data, is made again if its worker dies.
             self._pickled = executor.submit(bytes, self._pickled, key=f"deap_gepx-{self._key}")
 
@@ -105,7 +106,7 @@ class Workers:
         """Return ``function(shared, *job)`` for each job, in order."""
         if self._executor is None:
             return [function(self._shared, *job) for job in jobs]
-        pickled = [dumps((function, job)) for job in jobs]
+        pickled = [dumps((function, job), for_worker=True) for job in jobs]
         futures = [
             self._submit(job, index < self._n_unserved, **options)
             for index, (job, options) in enumerate(zip(pickled, self._placements()))
