@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def one_of(name: str, value: str, choices: Iterable[str]) -> str:
     return value
 
 
-def probability(name: str, value: float) -> float:
+def probability(name: str, value: Any) -> float:
     try:
         if 0 <= value <= 1:
             return float(value)

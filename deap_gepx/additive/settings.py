@@ -150,7 +150,7 @@ PIECE_SHARE, WHOLE_SHARE, UNARY_SHARE, UNARY_OF_INPUT_SHARE = 0.2, 0.1, 0.45, 0.
 FIRST_OPERAND_SHARE, INPUT_PARTNER_SHARE = 0.7, 0.65
 # A partner is a constant this often, plus this many times the scaled share.
 CONSTANT_PARTNER = (0.15, 0.5)
-# Such a constant comes from the data this much more often than scaled ones do, and else is mostly 1.
+# It comes from the data this much more often than the scaled share, and else is 1 this often.
 DATA_PARTNER_BONUS, ONE_SHARE = 0.1, 0.7
 # An input that is added is brought to this share of the spread of what it joins.
 PARTNER_SPREAD = 0.6

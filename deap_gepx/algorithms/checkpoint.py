@@ -15,7 +15,7 @@ import numpy as np
 from deap import tools
 
 from deap_gepx.algorithms.audit import OTHER_MACHINE, Verdict, seeded_scores, spread, verdict_on
-from deap_gepx.algorithms.interrupts import Interrupts
+from deap_gepx.algorithms.budget import Budget
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.npz import read_arrays
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
@@ -100,9 +100,9 @@ class Checkpoint:
         pools: list[Pool],
         stats: Any,
         hall: Any,
-        interrupts: Interrupts,
+        budget: Budget,
     ) -> None:
-        self._path, self._loop, self._interrupts = Path(path), loop, interrupts
+        self._path, self._loop, self._budget = Path(path), loop, budget
         self._written: Snapshot | None = None
         self._is_failing = False
         if not self._path.parent.is_dir():
@@ -192,7 +192,7 @@ class Checkpoint:
             self._reader(content).item(pools[name]["items"][0])  # type: ignore[index]
         document = np.frombuffer(sealed(content, _FORMAT), np.uint8)
         try:
-            with self._interrupts, replacing(self._path) as file:
+            with self._budget, replacing(self._path) as file:
                 np.savez(file, document=document, **arrays)  # type: ignore[arg-type]
         except OSError as error:
             if not self._is_failing:
@@ -287,7 +287,7 @@ class Checkpoint:
             # Nothing changes until all is known to be sound.
             _fill_log(tools.Logbook(), content["log"])
         verdict = self._verdict(now, famous, probes)
-        with self._interrupts:
+        with self._budget:
             if verdict is Verdict.OTHER:
                 raise ValueError(
                     f"cannot use {self._path}: it is from another problem, as toolbox.evaluate no "

@@ -6,7 +6,6 @@ import dataclasses
 import math
 import os
 import random
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from deap import base
 
 from deap_gepx._checks import is_number, whole_number
 from deap_gepx.algorithms.audit import are_current, has_drifted
+from deap_gepx.algorithms.budget import Budget, checked_limit, say
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
 from deap_gepx.algorithms.hall import (
     hall_contest,
@@ -23,17 +23,10 @@ from deap_gepx.algorithms.hall import (
     rescored_members,
     update_hall,
 )
-from deap_gepx.algorithms.interrupts import Interrupts
 from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.pools import Pool, pool_of
-from deap_gepx.algorithms.reporting import (
-    add_record,
-    new_logbook,
-    print_news,
-    progress_bar,
-    summary,
-)
+from deap_gepx.algorithms.reporting import add_record, new_logbook, summary
 from deap_gepx.algorithms.revision import Change, Loan
 
 # Checkpoints take at most about this share of a run's time.
@@ -90,22 +83,16 @@ class Run:
     checkpoint: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("max_time", "max_evals", "patience", "target"):
-            value = getattr(self, name)
-            if value is not None and not (
-                is_number(value) and value >= (-math.inf if name == "target" else 0)
-            ):
-                raise ValueError(
-                    f"{name}={value!r} must be a number{'' if name == 'target' else ', at least 0'}"
-                )
-        self._started = time.perf_counter()
+        self._budget = Budget(self.max_time, self.max_evals, self.callback)
+        checked_limit("patience", self.patience)
+        if self.target is not None and not (is_number(self.target) and self.target >= -math.inf):
+            raise ValueError(f"target={self.target!r} must be a number")
         self.logbook = new_logbook(self.stats)
         # The last complete generation. An interrupted one is forgotten.
         self._now = Snapshot(State({}))
         # The same, once what has changed in it has been scored again.
         self._rescored: Snapshot | None = None
         self._spent = self._reserved = 0
-        self._interrupts = Interrupts()
         self._in_callback = False
         self._loan: tuple[Loan, Pool] | None = None
 
@@ -119,7 +106,7 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._started
+        return self._budget.seconds
 
     @property
     def population(self) -> list[Any]:
@@ -144,9 +131,9 @@ class Run:
 
     def spend(self, n_evals: int) -> None:
         """Count evaluations that are about to be made, or end the run if they are too many."""
-        self._interrupts.check()
+        self._budget.check_interrupt()
         total = self.n_evals + self._spent + self._reserved + n_evals
-        if self.max_evals is not None and self.generation >= 0 and total > self.max_evals:
+        if self.generation >= 0 and total > self._budget.max_work:
             raise _OutOfEvaluations
         self._spent += n_evals
 
@@ -167,7 +154,7 @@ class Run:
         if hall is not None and self._is_stochastic and n_evals >= next_contest:
             winners, next_contest = hall_contest(hall, pool, judge, n_evals)
         is_record = _is_record(top, champion, before)
-        with self._interrupts:
+        with self._budget:
             if winners is not None:
                 refill_hall(hall, winners)
             elif hall is not None and not self._is_stochastic:
@@ -185,7 +172,7 @@ class Run:
             )
             self._spent, self._rescored = 0, None
         if self.verbose:
-            print_news(self.logbook)
+            say(self.logbook.stream)
 
     def _review(self) -> bool:
         """Call back, and invalidate what is no longer true. Return whether to stop."""
@@ -193,11 +180,11 @@ class Run:
         if self.callback is not None:
             self._in_callback = True
             try:
-                stop = self.callback(self)
+                stop = self._budget.call_back(self)
             finally:
-                with self._interrupts.held():
+                with self._budget.held():
                     self._take_back()
-            self._interrupts.check()
+            self._budget.check_interrupt()
         if self._can_drift and self._now.change < Change.PROBLEM:
             self._notice_drift(everyone=False)
         return bool(stop)
@@ -235,7 +222,7 @@ class Run:
             witnesses = [pool.best(1)[0], 0, pool.sizes(judge.pset).argmax()]
             drifted = has_drifted(pool, np.unique(np.array(witnesses)), judge)
         if drifted:
-            with self._interrupts:
+            with self._budget:
                 self._invalidate()
 
     def _current(self, spend: Callable[[int], None]) -> Snapshot:
@@ -258,7 +245,7 @@ class Run:
         famous = None
         if is_kept and now.change is Change.PROBLEM:
             famous = rescored_members(hall, loop.judge)
-        with self._interrupts:
+        with self._budget:
             if famous is not None:
                 refill_hall(hall, famous)
             if is_kept:
@@ -287,21 +274,18 @@ class Run:
         if self.patience is not None and now.generation - now.improved_at >= self.patience:
             return "patience"
         # A generation counts as at least one, or a run that varies nothing would never end.
-        if self.max_evals is not None and max(now.n_evals, now.generation) >= self.max_evals:
-            return "max_evals"
-        if self.max_time is not None and self.seconds + last_step >= self.max_time:
-            return "max_time"
-        return None
+        self._budget.work = max(now.n_evals, now.generation)
+        return self._budget.reason_to_stop(last_step)
 
     def _evolve(self, ngen: int | None, saved: Checkpoint | None) -> str:
         step_time = next_save = 0.0
-        with progress_bar(ngen, self.progress, self.verbose) as show:
+        with self._budget.progress_bar(ngen, self.progress, self.verbose):
             while True:
                 if saved is not None and self.seconds >= next_save:
                     began = self.seconds
                     saved.write(self._now, self.logbook, self.halloffame)
                     next_save = began + (self.seconds - began) / _CHECKPOINT_SHARE
-                show(self.generation, self._now.best / self._weight)
+                self._budget.show(self.generation, self._now.best / self._weight)
                 began = self.seconds
                 if reason := self._reason_to_stop(ngen, step_time):
                     return reason
@@ -328,7 +312,7 @@ class Run:
                 pools = [pool.invalidated() for pool in pools]
             if not are_current(members_of(hall, judge), judge):
                 famous = rescored_members(hall, judge)
-                with self._interrupts:
+                with self._budget:
                     refill_hall(hall, famous)  # type: ignore[arg-type]
         self._finish(self._now, self._loop.start(pools, self.spend), 1)
         return self._review()
@@ -339,17 +323,17 @@ class Run:
             self._notice_drift(everyone=True)
         if saved is not None:
             saved.write(self._now, self.logbook, self.halloffame)
-        self._now = now = self._current(lambda _: self._interrupts.check())
+        self._now = now = self._current(lambda _: self._budget.check_interrupt())
         if not self._is_stochastic:
             return
         loop, hall = self._loop, self.halloffame
         if hall is not None:
             pool = loop.reported(now.state)
             winners, _ = hall_contest(hall, pool, loop.judge, now.n_evals, is_last=True)
-            with self._interrupts:
+            with self._budget:
                 refill_hall(hall, winners)
         state = loop.without_luck(now.state, now.n_evals)
-        with self._interrupts:
+        with self._budget:
             self._now = now._replace(state=state)
 
     def drive(self, loop: Loop, populations: Sequence[list[Any]], ngen: int | None) -> State | None:
@@ -371,12 +355,12 @@ class Run:
         saved = None
         if self.checkpoint is not None:
             saved = Checkpoint(
-                self.checkpoint, loop, pools, self.stats, self.halloffame, self._interrupts
+                self.checkpoint, loop, pools, self.stats, self.halloffame, self._budget
             )
         try:
             self.logbook.stop_reason = "interrupt"
             try:
-                with contextlib.suppress(KeyboardInterrupt), self._interrupts.watching():
+                with contextlib.suppress(KeyboardInterrupt), self._budget.watching():
                     stop = self._begin(pools, saved)
                     del pools
                     self.logbook.stop_reason = "callback" if stop else self._evolve(ngen, saved)
@@ -385,7 +369,7 @@ class Run:
             if self.generation < 0:
                 return None
             try:
-                with self._interrupts.watching():
+                with self._budget.watching():
                     self._conclude(saved)
             except KeyboardInterrupt:
                 self.logbook.stop_reason = "interrupt"

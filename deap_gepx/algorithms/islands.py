@@ -119,8 +119,8 @@ class IslandLoop(Loop):
         else:
             bound = sum(int((~pool.is_scored).sum()) for pool in pools)
         spend(bound)
-        results = self.workers.map(
-            _evolve, [(each, generation, count, seeds.getrandbits(63)) for each in islands]
+        results = self.workers.run_islands(
+            _evolve, [(each, generation, count) for each in islands], seeds
         )
         spend(sum(n_evals for _, n_evals in results) - bound)
         return self._whole([island for island, _ in results], seed)

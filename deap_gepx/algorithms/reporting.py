@@ -1,9 +1,5 @@
-"""What a run tells of itself: the log's records, printed lines and the progress bar."""
+"""The records of a run's log."""
 
-import contextlib
-import importlib.util
-import sys
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -42,28 +38,3 @@ def add_record(logbook: tools.Logbook, fields: dict[str, Any]) -> None:
         if name not in shared:
             add_record(logbook.chapters[name], {**shared, **value})
     logbook.append(shared)
-
-
-def print_news(logbook: tools.Logbook) -> None:
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(logbook.stream.encode(encoding, "backslashreplace").decode(encoding))
-
-
-@contextlib.contextmanager
-def progress_bar(
-    total: int | None, wanted: bool | None, verbose: bool
-) -> Iterator[Callable[[int, float], None]]:
-    in_notebook = "ipykernel" in sys.modules
-    is_watched = in_notebook or getattr(sys.stderr, "isatty", bool)()
-    if sys.stderr is None or not (is_watched and not verbose if wanted is None else wanted):
-        yield lambda generation, best: None
-        return
-    has_widgets = in_notebook and importlib.util.find_spec("ipywidgets") is not None
-    tqdm = importlib.import_module("tqdm.auto" if has_widgets else "tqdm").tqdm
-    with tqdm(total=total, unit="gen", delay=0 if wanted else 0.5) as bar:
-
-        def show(generation: int, best: float) -> None:
-            bar.set_postfix_str(f"best={best:.6g}", refresh=False)
-            bar.update(generation - bar.n)
-
-        yield show

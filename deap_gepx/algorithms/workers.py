@@ -8,6 +8,7 @@ import concurrent.futures
 import itertools
 import os
 import pickle
+import random
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share: their options, their checks and the call of the search."""
+"""What the regressor and the classifier share: options, checks and the call of the search."""
 
 import contextlib
 import math
@@ -104,7 +104,7 @@ class SymbolicModel(BaseEstimator):
         for row in earlier or ():
             with contextlib.suppress(Unspellable):  # it uses a function that is no longer offered
                 terms.append(
-                    Builder(table).respelled(*from_batch(row.program.batch), row.program.table)
+                    Builder(table).respelled(from_batch(row.program.batch)[0], row.program.table)
                 )
         return terms
 

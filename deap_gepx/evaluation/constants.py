@@ -9,7 +9,6 @@ from deap import gp
 
 from deap_gepx._jit.policy import kernel
 from deap_gepx.evaluation.evaluator import Evaluator
-from deap_gepx.evaluation.rubrics import Aggregate
 from deap_gepx.genomes.binary import write_codon
 from deap_gepx.genomes.front_ends import is_stock
 from deap_gepx.genomes.layout import BINARY, CODE, VALUE, unpack
@@ -65,9 +64,7 @@ class ConstantEditor:
     @property
     def judges_by_squares(self) -> bool:
         """Whether a smaller sum of squares in float64 is sure to be a better score."""
-        rubric = self._scorer.rubrics[0]
-        is_squared = type(rubric) is Aggregate and rubric.name in ("mse", "rmse", "nmse")
-        return is_squared and self.runner.dtype == np.float64
+        return self._scorer.rubrics[0].is_least_squares and self.runner.dtype == np.float64
 
     def _merits(self, values: np.ndarray) -> np.ndarray:
         batch = self.batch._replace(values=values)

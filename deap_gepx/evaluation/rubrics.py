@@ -4,17 +4,23 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from deap_gepx._checks import (
-    WORST,
-    is_number,
-)
+from deap_gepx._checks import WORST, is_number
 from deap_gepx.engine import reducers
 from deap_gepx.engine.reducers import Reducer
 from deap_gepx.evaluation.data import Data
+from deap_gepx.evaluation.losses import (
+    ABSOLUTE_ERROR,
+    SQUARED_ERROR,
+    ErrorRate,
+    FunctionLoss,
+    LogLoss,
+    Loss,
+)
+from deap_gepx.evaluation.outcome import Outcome, mean_of
 from deap_gepx.evaluation.signatures import (
     READS,
     Argument,
@@ -23,49 +29,43 @@ from deap_gepx.evaluation.signatures import (
     takes_target_first,
 )
 from deap_gepx.primitives.portable import Portable, portable
-from deap_gepx.primitives.user.function import TwoReadings, UserFunction, user_function
 from deap_gepx.primitives.user.python_calls import as_real
-from deap_gepx.primitives.user.readings import Reading
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(eq=False)
 class Rubric:
     name: str
     maximize: bool = False
 
-    # Whether one failed case makes the score the worst.
-    is_strict = True
     # What of a run it reads, among "targets", "classes", "outputs", "state" and "individual".
     reads = frozenset[str]()
+    # Whether one failed case makes its score the worst: always, or beside a rubric that is strict.
+    is_strict = follows_strict = False
+    # Whether it needs the other cases of a program that has failed on one.
+    counts_failures = False
+    # Whether the least sum of squares is sure to be the best score.
+    is_least_squares = False
 
     @property
     def worst(self) -> float:
         return -WORST if self.maximize else WORST
 
+    def width(self, data: Data) -> int:
+        return 1
 
-class Aggregate(Rubric):
-    """A rubric that is folded over the cases as they are computed."""
+    def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer | None:
+        """Return what is to be folded over the cases as they are computed, if anything."""
+        return None
 
-    reads = frozenset({"targets"})
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        """Return one score or row per individual. `totals` are its reducer's, one for each run."""
+        raise NotImplementedError
 
-    def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
-        check_targets(self, data, n_outputs)
-        return self._reducer()
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "maximize": self.maximize}
 
-    def _reducer(self) -> Reducer:
-        if self.name == "max_error":
-            return Reducer(reducers.largest, reducers.absolute)
-        return Reducer(
-            reducers.total, reducers.absolute if self.name == "mae" else reducers.squared
-        )
-
-    def finish(self, totals: np.ndarray, data: Data) -> np.ndarray:
-        if self.name == "max_error":
-            return totals
-        mean = totals / (data.total_weight * data.n_targets)
-        if self.name == "nmse":
-            return mean / (data.variance or 1.0)
-        return np.sqrt(mean) if self.name == "rmse" else mean
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(RUBRICS[state["name"]]))
 
 
 def check_targets(rubric: Rubric, data: Data, n_outputs: int) -> None:
@@ -76,31 +76,71 @@ def check_targets(rubric: Rubric, data: Data, n_outputs: int) -> None:
         )
 
 
+@dataclasses.dataclass(eq=False, kw_only=True)
+class Aggregate(Rubric):
+    """The weighted mean of a loss, or a rising function of that mean, or the largest loss."""
+
+    loss: Loss = ABSOLUTE_ERROR
+    finish: Callable[[np.ndarray, Data], np.ndarray] = lambda mean, data: mean
+    takes_largest: bool = False
+
+    reads, is_strict = frozenset({"targets"}), True
+
+    def __post_init__(self) -> None:
+        self.is_least_squares = self.loss.is_quadratic
+
+    def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
+        check_targets(self, data, n_outputs)
+        reducer = self.loss.reducer()
+        return reducer._replace(fold=reducers.largest) if self.takes_largest else reducer
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        if self.takes_largest:
+            return np.max(totals, axis=0)
+        data = outcome.data
+        return self.finish(mean_of(totals) / (data.total_weight * data.n_targets), data)
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
 class Classification(Aggregate):
     """Classes are told by a threshold on each output, or by the largest of several."""
 
+    # The loss where there is one output per class.
+    of_outputs: Callable[..., float]
+    counts_failures: bool = False
+
     reads = frozenset({"classes"})
 
-    @property
-    def is_strict(self) -> bool:  # type: ignore[override]
-        return self.name == "log_loss"
+    def __post_init__(self) -> None:
+        self.is_strict = not self.counts_failures
 
     def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
-        n_classes, counts = len(data.classes), self.name == "error_rate"  # type: ignore[arg-type]
+        n_classes = 0 if data.classes is None else len(data.classes)
         if n_classes == 2 and n_outputs == data.n_targets:
-            fold, loss = reducers.total, reducers.miss if counts else reducers.logistic
+            reducer = self.loss.reducer()
         elif n_classes == n_outputs and data.n_targets == 1:
-            fold = reducers.total_by_class
-            loss = reducers.miss_of_largest if counts else reducers.softmax  # type: ignore[assignment]
+            reducer = Reducer(reducers.total_by_class, self.of_outputs)
         else:
             raise ValueError(
                 f"{self.name} needs one output for two classes, or one output per class; the "
                 f"individual has {n_outputs} outputs and y has {n_classes} classes"
             )
-        return Reducer(fold, loss, (threshold, 0.0, 0.0), first_target=data.first_class_row)
+        return reducer._replace(settings=(threshold, 0.0, 0.0), first_target=data.first_class_row)
 
 
-class SelectionRange(Aggregate):
+class _Own(Rubric):
+    """A rubric that the user made, and that so cannot be pickled by its name."""
+
+    fields: ClassVar[tuple[str, ...]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("name", "maximize", *self.fields)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class SelectionRange(_Own):
     """Ferreira's fitness: the sum over the cases of ``max(0, M - error)``. It is maximised.
 
     An individual that fails on any case scores 0.
@@ -122,94 +162,108 @@ class SelectionRange(Aggregate):
     (197.0,)
     """
 
-    settings: tuple[float, float, float]
+    reads, is_strict, worst, fields = frozenset({"targets"}), True, 0.0, ("settings",)
 
     def __init__(self, M: float, precision: float = 0.0, relative: bool = False) -> None:
         if not (is_number(M) and is_number(precision) and 0 < M < math.inf and precision >= 0):
             raise ValueError(f"M={M!r} must be positive, and precision={precision!r} not negative")
         super().__init__(f"SelectionRange({M}, {precision}, relative={relative})", True)
-        object.__setattr__(self, "settings", (float(M), float(precision), float(relative)))
+        self.settings = (float(M), float(precision), float(relative))
 
-    @property
-    def worst(self) -> float:
-        return 0.0
-
-    def _reducer(self) -> Reducer:
+    def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
+        check_targets(self, data, n_outputs)
         return Reducer(reducers.total, reducers.within_range, self.settings)
 
-    def finish(self, totals: np.ndarray, data: Data) -> np.ndarray:
-        return totals
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        return mean_of(totals)
 
 
 class Failures(Rubric):
-    is_strict = False
-    reads = frozenset({"failures"})
+    reads, counts_failures = frozenset({"failures"}), True
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        return outcome.failures
 
 
 class Cases(Rubric):
-    is_strict = False
-    reads = frozenset({"targets", "outputs"})
+    """The absolute error, or the miss, of each case of each target in turn."""
+
+    reads, counts_failures = frozenset({"targets", "outputs"}), True
+
+    def width(self, data: Data) -> int:
+        return data.n_rows * data.n_targets
+
+    def _errors(self, outputs: np.ndarray, data: Data, threshold: float) -> np.ndarray:
+        if not data.is_labelled:
+            check_targets(self, data, outputs.shape[1])
+            errors = outputs - data.targets[: data.n_targets]
+        else:
+            by_threshold = outputs.shape[1] == data.n_targets
+            picked = outputs > threshold if by_threshold else outputs.argmax(axis=1, keepdims=True)
+            errors = np.where(
+                np.isfinite(outputs[:, : data.n_targets]), picked != data.targets, WORST
+            )
+        np.abs(errors, out=errors)
+        if outputs.shape[1] > 1:
+            np.copyto(errors, WORST, where=~np.isfinite(outputs).all(axis=1, keepdims=True))
+        np.fmin(errors, WORST, out=errors)
+        if len(data.weights):
+            errors[:, :, data.weights == 0] = 0.0
+        return errors.reshape(len(errors), -1)
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        each = [self._errors(run.outputs, outcome.data, outcome.threshold) for run in outcome.runs]
+        if len(each) == 1:
+            return each[0]
+        return np.where(np.max(each, axis=0) < WORST, mean_of(each), WORST)
 
 
+@dataclasses.dataclass(eq=False, kw_only=True)
 class Form(Rubric):
     """A measure of the expressed code."""
 
-    is_strict = False
+    measure: Callable[[Outcome], np.ndarray]
+
+    follows_strict = True
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        return self.measure(outcome)
 
 
-@dataclasses.dataclass(frozen=True)
-class UserLoss(Aggregate):
-    """The weighted mean of a user's loss of one output and its target."""
+class UserFunctionRubric(_Own):
+    fields = ("function",)
 
-    function: Any = None
-
-    def __call__(self, *args: Any) -> Any:
-        return self.function(*args)
-
-    @functools.cached_property
-    def _known(self) -> tuple[UserFunction, bool]:
-        return user_function(self.function.value, 2), takes_target_first(self.function.value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_known"}
-
-    def _reducer(self) -> Reducer:
-        user, target_first = self._known
-        if user.refresh() is Reading.EITHER:
-            raise TwoReadings(self.name)
-        if user.needs_all_rows:
-            raise ValueError(f"the per-case loss {self.name} depends on other cases")
-        settings = (user.kernel(np.dtype(float)).address, float(target_first), 0.0)
-        return Reducer(reducers.total_of_kernel, None, settings, in_python=not user.is_compiled)
-
-
-@dataclasses.dataclass(frozen=True)
-class UserRubric(Rubric):
-    function: Any = None
+    def __init__(self, name: str, maximize: bool, function: Portable) -> None:
+        self.name, self.maximize, self.function = name, maximize, function
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         return self.function.value(*args, **named)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+class UserLoss(UserFunctionRubric, Aggregate):
+    """The weighted mean of a user's loss of one output and its target."""
+
+    finish = staticmethod(lambda mean, data: mean)
+
+    @functools.cached_property
+    def loss(self) -> Loss:  # type: ignore[override]
+        return FunctionLoss(self.function)
+
+
+class UserRubric(UserFunctionRubric):
     @functools.cached_property
     def arguments(self) -> tuple[Argument, ...]:
         return arguments_of(self.function.value)
 
     @functools.cached_property
-    def asks_for(self) -> frozenset[str]:
-        return frozenset(argument.meaning for argument in self.arguments)
-
-    @property
     def reads(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset(READS[name] for name in self.asks_for)
+        return frozenset(READS[argument.meaning] for argument in self.arguments)
 
     @property
     def is_strict(self) -> bool:  # type: ignore[override]
-        return bool(self.asks_for & {"outputs", "mean", "variance", "state"})
+        return bool(self.reads & {"outputs", "state"})
 
-    def score(self, known: dict[str, Any]) -> float:
+    def _score(self, known: dict[str, Any]) -> float:
         weights = known.get("sample_weight")
         if weights is not None and not weights.all():  # metrics refuse NaN even at no weight
             known = {k: v if k == "individual" else v[weights > 0] for k, v in known.items()}
@@ -222,6 +276,13 @@ class UserRubric(Rubric):
         if np.size(result) != 1 or np.asarray(result).dtype.kind not in "fiub":
             raise TypeError(f"the rubric {self.name} must return one number, not {result!r}")
         return float(np.asarray(result).item())
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        scores, asked = np.full(len(outcome.failed), np.nan), {a.meaning for a in self.arguments}
+        for index in np.flatnonzero(~outcome.failed).tolist():
+            each = list(map(self._score, outcome.facts(index, asked)))
+            scores[index] = sum(each) / len(each)
+        return scores
 
 
 def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: bool = False) -> Any:
@@ -272,15 +333,30 @@ def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: b
 
 
 RUBRICS: dict[str, Rubric] = {
-    name: kind(name)
-    for kind, names in (
-        (Aggregate, "mse rmse mae max_error nmse"),
-        (Classification, "error_rate log_loss"),
-        (Failures, "failures"),
-        (Cases, "cases"),
-        (Form, "size depth complexity chars inputs_used"),
+    each.name: each
+    for each in (
+        Aggregate("mse", loss=SQUARED_ERROR),
+        Aggregate("rmse", loss=SQUARED_ERROR, finish=lambda mean, data: np.sqrt(mean)),
+        Aggregate("mae"),
+        Aggregate("max_error", takes_largest=True),
+        Aggregate(
+            "nmse", loss=SQUARED_ERROR, finish=lambda mean, data: mean / (data.variance or 1)
+        ),
+        Classification(
+            "error_rate",
+            loss=ErrorRate(),
+            of_outputs=reducers.miss_of_largest,
+            counts_failures=True,
+        ),
+        Classification("log_loss", loss=LogLoss(), of_outputs=reducers.softmax),
+        Failures("failures"),
+        Cases("cases"),
+        Form("size", measure=Outcome.sizes),
+        Form("depth", measure=lambda outcome: outcome.programs.shapes()[:, 0]),
+        Form("complexity", measure=lambda outcome: outcome.programs.shapes()[:, 1]),
+        Form("chars", measure=Outcome.characters),
+        Form("inputs_used", measure=lambda outcome: outcome.programs.shapes()[:, 2]),
     )
-    for name in names.split()
 }
 
 

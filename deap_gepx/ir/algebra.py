@@ -109,10 +109,10 @@ class Algebra:
         return _atom(self.call(name, *operands))
 
     def _from_product(self, c: float, product: Product) -> Expression:
-        above, below = (
-            [base if abs(e) == 1 else self.call("pow", base, abs(e)) for base, e in product if e * sign > 0]
-            for sign in (1, -1)
-        )  # fmt: skip
+        above, below = list[Expression](), list[Expression]()
+        for base, exponent in product:
+            factor = base if abs(exponent) == 1 else self.call("pow", base, abs(exponent))
+            (above if exponent > 0 else below).append(factor)
         times = functools.partial(self.call, "mul")
         numerator = functools.reduce(times, [self.number(c)] * (c != 1 or not above) + above)
         return self.call("div", numerator, functools.reduce(times, below)) if below else numerator

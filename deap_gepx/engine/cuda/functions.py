@@ -16,11 +16,12 @@ import numpy as np
 from deap_gepx._checks import (
     FLOAT64,
 )
+from deap_gepx._jit import randomness
 from deap_gepx._jit.vector_math import like
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.rebinding import rebound
 from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
-from deap_gepx.primitives import builtins, elementary, randomness
+from deap_gepx.primitives import builtins, elementary
 from deap_gepx.primitives.table import SymbolTable
 from deap_gepx.primitives.user.function import UserFunction
 from deap_gepx.primitives.user.python_calls import on_lanes
