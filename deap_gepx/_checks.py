@@ -10,12 +10,18 @@ import numpy as np
 FLOAT64 = np.dtype(np.float64)
 WORST = 1e150
 """The score of an individual that fails. It is finite, so that sorting and statistics survive."""
+# A weighted score beyond this has failed, whatever weight it was multiplied by.
+WEIGHTED_WORST = 1e-10 * WORST
 _WHOLE = (int, np.integer)
 
 
 def has_failed(scores: np.ndarray) -> np.ndarray:
     """Tell which scores are NaN or `WORST`, which a weight and its inverse can leave smaller."""
     return ~(np.abs(scores) < 0.999 * WORST)
+
+
+def has_failed_weighted(wvalues: np.ndarray) -> np.ndarray:
+    return ~(np.abs(wvalues) < WEIGHTED_WORST)
 
 
 def is_number(value: object) -> bool:

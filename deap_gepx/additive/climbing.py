@@ -22,10 +22,10 @@ from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.evaluation.evaluator import evaluator_in
 from deap_gepx.evaluation.losses import SQUARED_ERROR
+from deap_gepx.genomes.chromosome import gene_expressions, write_genes
+from deap_gepx.genomes.genome import layout_of, make_weights_stale
 from deap_gepx.genomes.layout import CODE
-from deap_gepx.genomes.prefix import PrefixChromosome
 from deap_gepx.ir.expression import to_prefix
-from deap_gepx.operators.substructures import gene_expressions
 
 _NOTHING = np.empty(0)
 
@@ -262,12 +262,10 @@ def mutClimb(
     >>> evaluator(chromosome)[0] < 1e-12
     True
     """
-    if not isinstance(individual, PrefixChromosome) or not individual._layout.n_weights:
+    layout = layout_of(individual)
+    if not (layout and layout.has_prefix_genes and layout.n_weights):
         raise TypeError('mutClimb takes a PrefixChromosome with linker="linear"')
-    layout, runner = (
-        individual._layout,
-        evaluator_in(evaluator, required=True).first_scorer().runner,
-    )
+    runner = evaluator_in(evaluator, required=True).first_scorer().runner
     if layout.macros or not parsimony >= 0:
         raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
     table, problem = layout.table, runner.problem(1)
@@ -296,9 +294,8 @@ def mutClimb(
         model = climber.fitted([gene for gene, finite in zip(genes, usable) if finite])
         for _ in range(whole_number("steps", steps, 1)):
             model = climber.step(model, climber.next_slot(model, set()) or 0)
-    matrix = individual._matrix.copy()
-    for gene, start in enumerate(range(layout.header, len(matrix), layout.length)):
-        term = model.terms[gene] if gene < len(model.terms) else [[table.literal, 0.0]]
-        matrix[start : start + len(term)] = term
-    individual._store(matrix)
+    terms = [[(int(code), value) for code, value in term] for term in model.terms]
+    terms += [[(table.literal, 0.0)]] * (layout.genes - len(terms))
+    write_genes(individual, dict(enumerate(terms)))
+    make_weights_stale(individual)
     return (individual,)

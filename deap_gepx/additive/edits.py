@@ -14,8 +14,8 @@ from deap_gepx._jit.randomness import below, gaussian, uniform
 from deap_gepx.additive import settings
 from deap_gepx.additive.constraints import MAX_FUNCTIONS, Constraints, is_well_nested
 from deap_gepx.genomes.layout import CODE, VALUE
+from deap_gepx.genomes.variation import copy_row
 from deap_gepx.operators.subtree import span_end
-from deap_gepx.operators.variation import copy_row
 
 # Symbol codes, -1 where the set has no such function.
 GRAMMAR = np.dtype(

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deap_gepx._checks import has_failed_weighted
 from deap_gepx._jit.randomness import undisturbed
-from deap_gepx.algorithms.judge import Judge
-from deap_gepx.algorithms.pools import Pool
-from deap_gepx.evaluation.agreement import agree, has_failed
+from deap_gepx.algorithms.pools import Pool, copied
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
+from deap_gepx.evaluation.agreement import agree
 
 # A user's function scores this many, or as many as it can in these seconds.
 _SAMPLE, _SECONDS = 16, 2.0
@@ -29,9 +30,8 @@ class Verdict(enum.Enum):
     OTHER = enum.auto()
 
 
-def scored_again(pool: Pool, positions: np.ndarray, judge: Judge) -> Pool:
-    copies = pool.take(positions).invalidated()
-    return copies.score(judge, np.arange(len(copies)))
+def scored_again(pool: Pool, scorer: ToolboxScorer) -> Pool:
+    return copied(pool).invalidated().score(scorer, np.arange(len(pool)))
 
 
 def spread(pool: Pool, count: int) -> np.ndarray:
@@ -47,61 +47,59 @@ def _generators() -> tuple[object, ...]:
     return random.getstate(), np.asarray(words).tobytes(), rest
 
 
-def _sample(pools: Sequence[Pool], judge: Judge) -> tuple[list[Pool], np.ndarray]:
+def _sample(pools: Sequence[Pool], scorer: ToolboxScorer) -> tuple[list[Pool], np.ndarray]:
     """Return parts of the pools, and their fresh scores."""
     parts = [pool.take(np.flatnonzero(mask)) for pool in pools if (mask := pool.is_scored).any()]
-    if judge.batch is not None:
-        return parts, _fresh(parts, judge)
+    if scorer.batch is not None:
+        return parts, _fresh(parts, scorer)
     picks = [spread(part, _SAMPLE) for part in parts]
-    turns = [
-        (k, number) for k in range(_SAMPLE) for number, own in enumerate(picks) if k < len(own)
-    ]
+    turns = [(k, n) for k in range(_SAMPLE) for n, own in enumerate(picks) if k < len(own)]
     deadline, sample, scores = time.perf_counter() + _SECONDS, list[Pool](), []
     for k, number in turns[:_SAMPLE]:
         sample.append(parts[number].take(picks[number][k : k + 1]))
-        scores.append(_fresh(sample[-1:], judge))
+        scores.append(_fresh(sample[-1:], scorer))
         if len(sample) > 1 and time.perf_counter() > deadline:
             break
     return sample, np.concatenate(scores)
 
 
-def _fresh(parts: Sequence[Pool], judge: Judge) -> np.ndarray:
-    return np.concatenate([scored_again(p, np.arange(len(p)), judge).wvalues for p in parts])
+def _fresh(parts: Sequence[Pool], scorer: ToolboxScorer) -> np.ndarray:
+    return np.concatenate([scored_again(part, scorer).wvalues for part in parts])
 
 
-def are_current(pools: Sequence[Pool], judge: Judge) -> bool:
+def are_current(pools: Sequence[Pool], scorer: ToolboxScorer) -> bool:
     """Tell whether the valid fitnesses in `pools` are what they would be given now."""
     if not any(pool.is_scored.any() for pool in pools):
         return True
     with undisturbed():
-        parts, scores = _sample(pools, judge.afresh())
+        parts, scores = _sample(pools, scorer.afresh())
     return bool(agree(np.concatenate([part.wvalues for part in parts]), scores).all())
 
 
-def has_drifted(pool: Pool, positions: np.ndarray, judge: Judge) -> bool:
+def has_drifted(pool: Pool, positions: np.ndarray, scorer: ToolboxScorer) -> bool:
     """Tell whether the scores at `positions` have changed, and not merely by noise."""
-    part, judge = pool.take(positions), judge.afresh()
+    part, scorer = pool.take(positions), scorer.afresh()
     with undisturbed():
-        before, scores = _generators(), _fresh([part], judge)
+        before, scores = _generators(), _fresh([part], scorer)
         if agree(part.wvalues, scores).all() or _generators() != before:
             return False
-        return bool(agree(scores, _fresh([part], judge)).all())
+        return bool(agree(scores, _fresh([part], scorer)).all())
 
 
-def verdict_on(pools: Sequence[Pool], judge: Judge) -> Verdict:
+def verdict_on(pools: Sequence[Pool], scorer: ToolboxScorer) -> Verdict:
     """Tell whether saved fitnesses are of this problem, even if its scores are noisy."""
     if not any(pool.is_scored.any() for pool in pools):
         return Verdict.SAME
-    judge = judge.afresh()
+    scorer = scorer.afresh()
     with undisturbed():
         before, deadline = _generators(), time.perf_counter() + 2 * _SECONDS
-        parts, scores = _sample(pools, judge)
+        parts, scores = _sample(pools, scorer)
         saved = np.concatenate([part.wvalues for part in parts])
         if agree(saved, scores).all():
             return Verdict.SAME
         draws = [scores]
         while len(draws) < (_REPEATS if time.perf_counter() < deadline else _FEWEST_REPEATS):
-            draws.append(_fresh(parts, judge))
+            draws.append(_fresh(parts, scorer))
         has_drawn = _generators() != before
     if has_drawn or not all(agree(scores, draw).all() for draw in draws):
         return Verdict.OTHER if _are_beyond_noise(saved, np.array(draws)) else Verdict.SAME
@@ -113,7 +111,7 @@ def verdict_on(pools: Sequence[Pool], judge: Judge) -> Verdict:
 
 def _are_beyond_noise(saved: np.ndarray, draws: np.ndarray) -> bool:
     """Tell whether nearly all who have not failed lie far outside the range of their draws."""
-    usable = ~(has_failed(saved).any(axis=1) | has_failed(draws).any(axis=(0, 2)))
+    usable = ~(has_failed_weighted(saved) | has_failed_weighted(draws).any(axis=0)).any(axis=1)
     if not usable.any():
         return False
     saved, low, high = saved[usable], draws[:, usable].min(axis=0), draws[:, usable].max(axis=0)
@@ -124,8 +122,8 @@ def _are_beyond_noise(saved: np.ndarray, draws: np.ndarray) -> bool:
     return bool(((saved < low - slack) | (saved > high + slack)).any(axis=1).mean() > 0.75)
 
 
-def seeded_scores(pool: Pool, judge: Judge) -> np.ndarray:
+def seeded_scores(pool: Pool, scorer: ToolboxScorer) -> np.ndarray:
     """Return scores that repeat even for stochastic individuals, if `random.seed` governs them."""
     singly = [pool.take(np.array([k])) for k in range(len(pool))]  # threads would share a generator
     with undisturbed():
-        return _fresh(singly, judge.afresh(seed=0))
+        return _fresh(singly, scorer.afresh(seed=0))

@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from deap import tools
+from deap import gp, tools
 
 from deap_gepx.algorithms.audit import OTHER_MACHINE, Verdict, seeded_scores, spread, verdict_on
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.npz import read_arrays
-from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
+from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, first_of, pool_of
 from deap_gepx.algorithms.revision import Change
 from deap_gepx.evaluation.agreement import agree
 from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, evaluators_in
-from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.genome import Individual, layout_of, set_layout
 from deap_gepx.genomes.population import Population
 from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table
 from deap_gepx.io.values import decode, encode, replacing
-from deap_gepx.operators.variation import Wrapper
+from deap_gepx.operators.dispatch import Wrapper
 from deap_gepx.primitives.table import code_digest
 
 _FORMAT = "deap_gepx checkpoint"
@@ -46,7 +46,9 @@ class Snapshot(NamedTuple):
     best: float = -math.inf  # the best weighted first objective so far
     improved_at: int = 0
     generators: Any = None
-    champion: Any = None  # the best individual so far, if the fitness has an order of its own
+    champion: Individual = (
+        None  # the best individual so far, if the fitness has an order of its own
+    )
     next_contest: int = 0  # for the hall of fame, as a count of evaluations
     change: Change = Change.NOTHING
 
@@ -56,7 +58,7 @@ class _Describer:
 
     def __init__(self) -> None:
         self.code: list[str] = []
-        self.pset: Any = None
+        self.pset: gp.PrimitiveSetTyped | None = None
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, functools.partial):
@@ -98,8 +100,8 @@ class Checkpoint:
         path: str | os.PathLike[str],
         loop: Loop,
         pools: list[Pool],
-        stats: Any,
-        hall: Any,
+        stats: tools.Statistics | None,
+        hall: tools.HallOfFame | None,
         budget: Budget,
     ) -> None:
         self._path, self._loop, self._budget = Path(path), loop, budget
@@ -109,10 +111,9 @@ class Checkpoint:
             raise FileNotFoundError(
                 f"checkpoint={str(path)!r}: there is no folder {self._path.parent}"
             )
-        (self._model,) = pools[0].individuals(np.zeros(1, np.int64))
-        self._clone = loop.toolbox.clone
-        describe = _Describer()
-        layout = self._model._layout if isinstance(self._model, Genome) else None
+        self._model, self._clone = first_of(pools[0]), loop.toolbox.clone
+        describe, layout = _Describer(), layout_of(self._model)
+        hall_kind = None if hall is None else [type(hall).__name__, getattr(hall, "maxsize", None)]
         self._configuration = {
             "loop": type(loop).__name__,
             "population size": [len(pool) for pool in pools],
@@ -120,13 +121,9 @@ class Checkpoint:
             "genome": layout and describe_layout(layout),
             "primitive set": layout and describe_table(layout.table),
             "stats": stats and list(stats.fields),
-            "hall of fame": None
-            if hall is None
-            else [type(hall).__name__, getattr(hall, "maxsize", None)],
+            "hall of fame": hall_kind,
             **{name: describe(value) for name, value in loop.settings().items()},
-            **{
-                f"toolbox.{alias}": describe(getattr(loop.toolbox, alias)) for alias in loop.aliases
-            },
+            **{f"toolbox.{a}": describe(getattr(loop.toolbox, a)) for a in loop.aliases},
         }
         self._table = layout and layout.table
         meanings = [entry.value for entry in layout.table.entries] if layout else []
@@ -137,7 +134,7 @@ class Checkpoint:
         for function in vars(loop.toolbox).values():  # trees need their set, wherever it is
             if describe.pset is None and isinstance(function, functools.partial):
                 describe(function)
-        self._pset = describe.pset or loop.judge.pset
+        self._pset = describe.pset or loop.scorer.pset
         self._descriptions: dict[Evaluator, str] = {}
         self._first_evaluators = self._evaluators()
 
@@ -152,14 +149,14 @@ class Checkpoint:
 
     def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Any] | None:
         """Describe a few stochastic individuals with scores that can be repeated."""
-        pool, judge = self._loop.reported(now.state), self._loop.judge
-        if not judge.is_stochastic(self._model) or now.change >= Change.MEMBERS:
+        pool, scorer = self._loop.reported(now.state), self._loop.scorer
+        if not scorer.is_stochastic(self._model) or now.change >= Change.MEMBERS:
             return None
         chosen = pool.take(spread(pool, _PROBES))
-        scores = seeded_scores(chosen, judge)
+        scores = seeded_scores(chosen, scorer)
         return {"items": list(map(writer.item, chosen.individuals())), "wvalues": encode(scores)}
 
-    def write(self, now: Snapshot, logbook: tools.Logbook, hall: Any) -> None:
+    def write(self, now: Snapshot, logbook: tools.Logbook, hall: tools.HallOfFame | None) -> None:
         """Save the run. If the disk does not take it, warn and keep the file that is there."""
         if now is self._written:
             return
@@ -225,24 +222,26 @@ class Checkpoint:
                 f"{_AFRESH}"
             )
 
-    def _verdict(self, now: Snapshot, famous: list[Any], probes: Any) -> Verdict:
+    def _verdict(
+        self, now: Snapshot, famous: list[Individual], probes: tuple[Pool, np.ndarray] | None
+    ) -> Verdict:
         """Score saved individuals again, which shows changes that no description would."""
-        judge = self._loop.judge
+        scorer = self._loop.scorer
         if probes is not None:
             pool, wvalues = probes
-            scores = seeded_scores(pool, judge)
+            scores = seeded_scores(pool, scorer)
             if agree(wvalues, scores, OTHER_MACHINE).all():
                 return Verdict.SAME
-            if agree(scores, seeded_scores(pool, judge)).all():
+            if agree(scores, seeded_scores(pool, scorer)).all():
                 return Verdict.OTHER
         if now.change is Change.PROBLEM:  # the hall has yet to be scored again
             famous = []
         pools = [pool_of(famous, self._clone)] if famous else []
         pools += [pool for name, pool in now.state.pools.items() if name != "everyone"]
-        return verdict_on(pools, judge)
+        return verdict_on(pools, scorer)
 
     def _read_pool(
-        self, name: str, described: dict[str, Any], reader: Reader, archive: Any
+        self, name: str, described: dict[str, Any], reader: Reader, archive: dict[str, np.ndarray]
     ) -> Pool:
         if "items" in described:
             return ListPool(list(map(reader.item, described["items"])), self._clone)
@@ -257,10 +256,10 @@ class Checkpoint:
             raise ValueError("its arrays are of unequal lengths")
         extras = described["extras"] and np.array(decode(described["extras"]), object)
         model = copy.copy(self._model)
-        model._layout = layout  # which has moved on, if there are substructures
+        set_layout(model, layout)  # which has moved on, if there are substructures
         return ArrayPool(model, Population(layout, sites, lengths), wvalues, sizes, extras)
 
-    def read(self, logbook: tools.Logbook, hall: Any) -> Snapshot | None:
+    def read(self, logbook: tools.Logbook, hall: tools.HallOfFame | None) -> Snapshot | None:
         """Restore the log, the hall and the random generators, if there is a file to resume."""
         if not self._path.exists():
             return None

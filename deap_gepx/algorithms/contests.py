@@ -12,8 +12,8 @@ import numpy as np
 
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.algorithms.audit import scored_again
-from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import Pool
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 
 # Contests during a run take about this share of its evaluations, and so does the last one.
 SHARE = 0.1
@@ -32,18 +32,21 @@ def aside(pool: Pool, purpose: str) -> contextlib.AbstractContextManager[None]:
     return undisturbed(zlib.crc32(purpose.encode() + pool.wvalues.tobytes()))
 
 
-def averaged(pool: Pool, judge: Judge, count: int) -> Pool:
+def averaged(pool: Pool, scorer: ToolboxScorer, count: int) -> Pool:
     """Return copies that hold the mean of `count` fresh scores."""
     everyone, step = np.arange(len(pool)), max(1, _CHUNK // len(pool))
-    first = scored_again(pool, everyone, judge)
+    first = scored_again(pool, scorer)
     total = first.wvalues.copy()
     for done in range(1, count, step):
-        draws = scored_again(first, np.tile(everyone, min(step, count - done)), judge).wvalues
+        copies = first.take(np.tile(everyone, min(step, count - done))).invalidated()
+        draws = copies.score(scorer, np.arange(len(copies))).wvalues
         total += draws.reshape(-1, *total.shape).sum(axis=0)
     return first.holding(total / count)
 
 
-def contest(entrants: Pool, choose: Callable[[Pool], Pool], judge: Judge, count: int) -> Pool:
+def contest(
+    entrants: Pool, choose: Callable[[Pool], Pool], scorer: ToolboxScorer, count: int
+) -> Pool:
     """Return those whom `choose` picks, with scores that had no part in the choice."""
-    winners = choose(averaged(entrants, judge, count))
-    return averaged(winners, judge, count) if len(winners) else winners
+    winners = choose(averaged(entrants, scorer, count))
+    return averaged(winners, scorer, count) if len(winners) else winners

@@ -23,15 +23,14 @@ from deap_gepx.algorithms.hall import (
     rescored_members,
     update_hall,
 )
-from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.loop import Loop, State
-from deap_gepx.algorithms.pools import Pool, pool_of
+from deap_gepx.algorithms.pools import Pool, first_of, pool_of
 from deap_gepx.algorithms.reporting import add_record, new_logbook, summary
 from deap_gepx.algorithms.revision import Change, Loan
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 
 # Checkpoints take at most about this share of a run's time.
 _CHECKPOINT_SHARE = 0.05
-_FIRST = np.zeros(1, np.int64)
 
 
 class _OutOfEvaluations(Exception):
@@ -142,17 +141,17 @@ class Run:
 
     def _finish(self, before: Snapshot, state: State, n_generations: int) -> None:
         """Record a generation, and make it the last complete one."""
-        pool, judge, hall = self._loop.reported(state), self._loop.judge, self.halloffame
+        pool, scorer, hall = self._loop.reported(state), self._loop.scorer, self.halloffame
         generation, n_evals = before.generation + n_generations, before.n_evals + self._spent
         first = pool.wvalues[:, 0]
         top, champion = _top(pool, first)
         record = {"gen": generation, "nevals": self._spent}
-        record |= summary(first, top, pool.weights[0], pool.sizes(judge.pset))  # type: ignore[arg-type]
+        record |= summary(first, top, pool.weights[0], pool.sizes(scorer.pset))  # type: ignore[arg-type]
         if self.stats is not None:
             record.update(self.stats.compile(pool.individuals()))
         winners, next_contest = None, before.next_contest
         if hall is not None and self._is_stochastic and n_evals >= next_contest:
-            winners, next_contest = hall_contest(hall, pool, judge, n_evals)
+            winners, next_contest = hall_contest(hall, pool, scorer, n_evals)
         is_record = _is_record(top, champion, before)
         with self._budget:
             if winners is not None:
@@ -195,12 +194,12 @@ class Run:
         if self.checkpoint is not None:  # the callback may have drawn numbers
             self._now = now = now._replace(generators=self._generators())
         if loan is not None:
-            groups, change = loan[0].returned(loop.judge.clone)
+            groups, change = loan[0].returned(loop.scorer.clone)
             if change:
                 self._now = now._replace(state=loop.revised(now.state, groups), change=change)
             if change is Change.PROBLEM:
                 self._invalidate(spared=groups)
-        if loop.toolbox.evaluate is not loop.judge.evaluate:
+        if loop.toolbox.evaluate is not loop.scorer.evaluate:
             self._invalidate()
 
     def _invalidate(self, spared: Any = ()) -> None:
@@ -209,18 +208,18 @@ class Run:
 
     def _notice_drift(self, *, everyone: bool) -> None:
         """Invalidate everyone if the state of a user's primitive or rubric has changed."""
-        pool, judge = self._loop.reported(self._now.state), self._loop.judge
+        pool, scorer = self._loop.reported(self._now.state), self._loop.scorer
         if not (scored := pool.is_scored).all():
             if not scored.any():
                 return
             pool = pool.take(np.flatnonzero(scored))
         if everyone:
-            pools = [pool, *members_of(self.halloffame, judge)]
-            drifted = any(has_drifted(each, np.arange(len(each)), judge) for each in pools)
+            pools = [pool, *members_of(self.halloffame, scorer)]
+            drifted = any(has_drifted(each, np.arange(len(each)), scorer) for each in pools)
         else:
             # The best may not use what has changed. The first is the oldest, the largest uses most.
-            witnesses = [pool.best(1)[0], 0, pool.sizes(judge.pset).argmax()]
-            drifted = has_drifted(pool, np.unique(np.array(witnesses)), judge)
+            witnesses = [pool.best(1)[0], 0, pool.sizes(scorer.pset).argmax()]
+            drifted = has_drifted(pool, np.unique(np.array(witnesses)), scorer)
         if drifted:
             with self._budget:
                 self._invalidate()
@@ -244,7 +243,7 @@ class Run:
         is_kept = hall is not None and not self._is_stochastic
         famous = None
         if is_kept and now.change is Change.PROBLEM:
-            famous = rescored_members(hall, loop.judge)
+            famous = rescored_members(hall, loop.scorer)
         with self._budget:
             if famous is not None:
                 refill_hall(hall, famous)
@@ -303,15 +302,15 @@ class Run:
 
     def _begin(self, pools: list[Pool], saved: Checkpoint | None) -> bool:
         """Resume, or score the first generation. Return whether to stop at once."""
-        judge, hall = self._loop.judge, self.halloffame
+        scorer, hall = self._loop.scorer, self.halloffame
         if saved is not None and (resumed := saved.read(self.logbook, hall)):
             self._now = resumed
             return False
-        if judge.evaluators and not self._is_stochastic:  # which are scored again anyway
-            if not are_current(pools, judge):
+        if scorer.evaluators and not self._is_stochastic:  # which are scored again anyway
+            if not are_current(pools, scorer):
                 pools = [pool.invalidated() for pool in pools]
-            if not are_current(members_of(hall, judge), judge):
-                famous = rescored_members(hall, judge)
+            if not are_current(members_of(hall, scorer), scorer):
+                famous = rescored_members(hall, scorer)
                 with self._budget:
                     refill_hall(hall, famous)  # type: ignore[arg-type]
         self._finish(self._now, self._loop.start(pools, self.spend), 1)
@@ -329,7 +328,7 @@ class Run:
         loop, hall = self._loop, self.halloffame
         if hall is not None:
             pool = loop.reported(now.state)
-            winners, _ = hall_contest(hall, pool, loop.judge, now.n_evals, is_last=True)
+            winners, _ = hall_contest(hall, pool, loop.scorer, now.n_evals, is_last=True)
             with self._budget:
                 refill_hall(hall, winners)
         state = loop.without_luck(now.state, now.n_evals)
@@ -346,12 +345,12 @@ class Run:
             whole_number("ngen", ngen, 0, 2**62)
         elif all(limit is None for limit in limits):
             raise ValueError("ngen=None needs max_time, max_evals, target, patience or callback")
-        self._loop, judge = loop, loop.judge
-        pools = [_first_pool(population, judge) for population in populations]
-        (model,) = pools[0].individuals(_FIRST)
+        self._loop, scorer = loop, loop.scorer
+        pools = [_first_pool(population, scorer) for population in populations]
+        model = first_of(pools[0])
         self._weight = model.fitness.weights[0]
-        self._is_stochastic = judge.is_stochastic(model)
-        self._can_drift = not self._is_stochastic and judge.runs_users_code(model)
+        self._is_stochastic = scorer.is_stochastic(model)
+        self._can_drift = not self._is_stochastic and scorer.runs_users_code(model)
         saved = None
         if self.checkpoint is not None:
             saved = Checkpoint(
@@ -393,13 +392,13 @@ def _is_record(top: float, champion: Any, before: Snapshot) -> bool:
     return before.champion is None or before.champion.fitness < champion.fitness
 
 
-def _first_pool(population: list[Any], judge: Judge) -> Pool:
+def _first_pool(population: list[Any], scorer: ToolboxScorer) -> Pool:
     if not isinstance(population, list):
         raise TypeError(f"the population must be a list, not a {type(population).__name__}")
     if not population:
         raise ValueError("the population is empty")
     if not isinstance(getattr(population[0], "fitness", None), base.Fitness):
         raise TypeError("individuals need a fitness: make their class with creator.create")
-    if judge.evaluator:
-        judge.evaluator.check_fitness(population[0].fitness)
-    return pool_of(population, judge.clone)
+    if scorer.evaluator:
+        scorer.evaluator.check_fitness(population[0].fitness)
+    return pool_of(population, scorer.clone)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from deap import base, tools
+
 from deap_gepx._checks import whole_number
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.loop import (
@@ -13,17 +15,12 @@ from deap_gepx.algorithms.loop import (
     State,
 )
 from deap_gepx.algorithms.pools import Pool
+from deap_gepx.genomes.genome import Individual
 
 
 class GepLoop(Loop):
-    def __init__(
-        self,
-        toolbox: Any,
-        mutations: Rates = DEFAULT_MUTATIONS,
-        crossovers: Rates = DEFAULT_CROSSOVERS,
-        elites: int = 1,
-    ) -> None:
-        super().__init__(toolbox, mutations, crossovers)
+    def __init__(self, toolbox: base.Toolbox, elites: int = 1, **rates: Rates) -> None:
+        super().__init__(toolbox, **rates)
         self.elites = elites
 
     def settings(self) -> dict[str, Any]:
@@ -42,15 +39,15 @@ class GepLoop(Loop):
 
 
 def eaGEP(
-    population: list[Any],
-    toolbox: Any,
+    population: list[Individual],
+    toolbox: base.Toolbox,
     ngen: int | None,
     *,
     mutations: Rates = DEFAULT_MUTATIONS,
     crossovers: Rates = DEFAULT_CROSSOVERS,
     elites: int = 1,
     **control: Any,
-) -> tuple[list[Any], Any]:
+) -> tuple[list[Individual], tools.Logbook]:
     """Evolve with stacked operators and elitism (Ferreira, 2001).
 
     Each generation keeps the `elites` best and selects the rest with ``toolbox.select``. Those then
@@ -96,5 +93,6 @@ def eaGEP(
     ('target', 0.0)
     """
     run = Run(**control)
-    run.drive(GepLoop(toolbox, mutations, crossovers, elites), [population], ngen)
+    loop = GepLoop(toolbox, elites, mutations=mutations, crossovers=crossovers)
+    run.drive(loop, [population], ngen)
     return population, run.logbook

@@ -1,7 +1,6 @@
 """Keep a hall of fame: offer it only those who could enter, and only with scores that are true."""
 
 import copy
-from typing import Any
 
 import numpy as np
 from deap import tools
@@ -9,8 +8,8 @@ from deap import tools
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.algorithms.audit import scored_again
 from deap_gepx.algorithms.contests import SHARE, aside, contest, n_draws
-from deap_gepx.algorithms.judge import Judge
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.operators.pareto import best_first, pareto_ranks
 from deap_gepx.operators.selection import weighted_values
 
@@ -18,37 +17,42 @@ from deap_gepx.operators.selection import weighted_values
 _CHALLENGERS = 8
 
 
-def _keeps_members(hall: Any) -> bool:
+def _keeps_members(hall: tools.HallOfFame) -> bool:
     """DEAP's loops take anything with an `update`, but only a real hall can be put right."""
     return hasattr(hall, "clear") and hasattr(hall, "__iter__")
 
 
-def members_of(hall: Any, judge: Judge) -> list[Pool]:
+def members_of(hall: tools.HallOfFame, scorer: ToolboxScorer) -> list[Pool]:
     """Return copies of the members as one pool, or no pool if there are none."""
     members = list(hall) if _keeps_members(hall) else []
-    return [pool_of(members, judge.clone)] if members else []
+    return [pool_of(members, scorer.clone)] if members else []
 
 
 def _usable(pool: Pool) -> np.ndarray:
     return np.flatnonzero(pool.wvalues[:, 0] > -np.inf)  # a NaN would stay in the hall for good
 
 
-def refill_hall(hall: Any, pool: Pool) -> None:
+def refill_hall(hall: tools.HallOfFame, pool: Pool) -> None:
     if _keeps_members(hall):
         hall.clear()
     if len(pool):
         hall.update(pool.individuals(_usable(pool)))
 
 
-def rescored_members(hall: Any, judge: Judge) -> Pool | None:
+def rescored_members(hall: tools.HallOfFame, scorer: ToolboxScorer) -> Pool | None:
     with undisturbed():
-        for members in members_of(hall, judge):
-            return scored_again(members, np.arange(len(members)), judge)
+        for members in members_of(hall, scorer):
+            return scored_again(members, scorer)
     return None
 
 
 def hall_contest(
-    hall: Any, pool: Pool, judge: Judge, n_evals: int, *, is_last: bool = False
+    hall: tools.HallOfFame,
+    pool: Pool,
+    scorer: ToolboxScorer,
+    n_evals: int,
+    *,
+    is_last: bool = False,
 ) -> tuple[Pool, int]:
     """Return who should be in the hall, and the count of evaluations at which to ask again."""
 
@@ -60,7 +64,7 @@ def hall_contest(
             if isinstance(value, list | dict | set):
                 setattr(trial, name, copy.copy(value))
         refill_hall(trial, entrants)
-        return ListPool(list(trial), judge.clone)
+        return ListPool(list(trial), scorer.clone)
 
     size = getattr(hall, "maxsize", None)
     if size is None:
@@ -69,16 +73,16 @@ def hall_contest(
     else:
         ranked = pool.ranked()
     entrants = pool.take(ranked[: max(size, _CHALLENGERS)])
-    for members in members_of(hall, judge):
+    for members in members_of(hall, scorer):
         entrants = members.joined(entrants)
     n_means = len(entrants) + min(size, len(entrants))
     count = n_draws(n_evals, n_means, is_last=is_last)
     with aside(pool, f"hall {n_evals} {is_last}"):
-        winners = contest(entrants, choose, judge, count)
+        winners = contest(entrants, choose, scorer, count)
     return winners, n_evals + int(count * n_means / SHARE)
 
 
-def update_hall(hall: Any, pool: Pool) -> None:
+def update_hall(hall: tools.HallOfFame, pool: Pool) -> None:
     usable = _usable(pool)
     if not isinstance(pool, ArrayPool) or type(hall) not in (tools.HallOfFame, tools.ParetoFront):
         hall.update(pool.individuals(usable))

@@ -80,7 +80,7 @@ class IslandLoop(Loop):
     ) -> None:
         self.seed = seed
         self.inner, self.workers, self.n_islands = make_loop(), workers, n_islands
-        self.toolbox, self.judge = self.inner.toolbox, self.inner.judge
+        self.toolbox, self.scorer = self.inner.toolbox, self.inner.scorer
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
 
     @property
@@ -166,7 +166,7 @@ class IslandLoop(Loop):
 
     def renew(self) -> None:
         self.inner.renew()
-        self.judge = self.inner.judge
+        self.scorer = self.inner.scorer
         self.workers.share()
 
     def rescored(self, state: State, generation: int, spend: Spend) -> State:

@@ -1,19 +1,21 @@
 """What a loop gives to run control, and the stacked variation that our loops share."""
 
 import dataclasses
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+from deap import base
 
 from deap_gepx._checks import probability, whole_number
 from deap_gepx._jit.randomness import gap_scale, seed_from
 from deap_gepx.algorithms.crowded import adapted
-from deap_gepx.algorithms.judge import Judge
-from deap_gepx.algorithms.pools import ArrayPool, Pool, pool_of
+from deap_gepx.algorithms.pools import ArrayPool, Operator, Pool, copied, pool_of
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.operators.dispatch import takes_arrays
 from deap_gepx.operators.point import draw_positions
-from deap_gepx.operators.variation import is_ours
 
 # Called with a number of evaluations before they are made.
 Spend = Callable[[int], None]
@@ -77,7 +79,12 @@ class Loop:
     # Generations in one step.
     stride = 1
 
-    def __init__(self, toolbox: Any, mutations: Rates, crossovers: Rates) -> None:
+    def __init__(
+        self,
+        toolbox: base.Toolbox,
+        mutations: Rates = DEFAULT_MUTATIONS,
+        crossovers: Rates = DEFAULT_CROSSOVERS,
+    ) -> None:
         self.toolbox = toolbox
         for name, rates in (("mutations", mutations), ("crossovers", crossovers)):
             if not isinstance(rates, Mapping):
@@ -96,11 +103,11 @@ class Loop:
                     "in mutations= and crossovers="
                 )
 
-        self.judge = Judge(toolbox)
-        self._selection: tuple[Any, Any] = None, None
+        self.scorer = ToolboxScorer(toolbox)
+        self._selection: tuple[Operator | None, Any] = None, None
 
     @property
-    def select(self) -> Callable[..., Any]:
+    def select(self) -> Operator:
         if self._selection[0] is not self.toolbox.select:  # a callback may register another
             self._selection = self.toolbox.select, adapted(self.toolbox.select)
         return self._selection[1]
@@ -132,29 +139,29 @@ class Loop:
         """Return, by name, the pools that what is reported consists of."""
         return {"population": state.pools["population"]}
 
-    def revised(self, state: State, groups: dict[str, list[Any]]) -> State:
+    def revised(self, state: State, groups: dict[str, list[Individual]]) -> State:
         """Return a state in which the shown pools have these members, scored or not."""
-        pools = {name: pool_of(members, self.judge.clone) for name, members in groups.items()}
+        pools = {name: pool_of(members, self.scorer.clone) for name, members in groups.items()}
         return state._replace(pools=state.pools | pools)
 
     def invalidated(self, state: State, spared: Container[str] = ()) -> State:
         """Return a state in which only the `spared` pools still have their fitnesses."""
         pools = {
-            name: pool if name in spared else pool.take(np.arange(len(pool))).invalidated()
+            name: pool if name in spared else copied(pool).invalidated()
             for name, pool in state.pools.items()
         }
         return state._replace(pools=pools)
 
     def renew(self) -> None:
         """Forget what is known of the problem, which has changed."""
-        self.judge = Judge(self.toolbox)
+        self.scorer = ToolboxScorer(self.toolbox)
 
     def rescored(self, state: State, generation: int, spend: Spend) -> State:
         """Return a state in which those who have lost their fitness have one again."""
         missing = {name: np.flatnonzero(~pool.is_scored) for name, pool in state.pools.items()}
         spend(sum(map(len, missing.values())))
         pools = {
-            name: pool.take(np.arange(len(pool))).score(self.judge, missing[name])
+            name: copied(pool).score(self.scorer, missing[name])
             for name, pool in state.pools.items()
         }
         return State(pools)
@@ -163,20 +170,21 @@ class Loop:
         """Return the last state of a stochastic run, with unbiased scores for what was chosen."""
         return state
 
-    def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
+    def leave(self, state: State, populations: Sequence[list[Individual]]) -> None:
         """Put the last generation into the user's lists, as DEAP does."""
         populations[0][:] = state.pools["population"].individuals()
+
+    def _stays_in_arrays(self, pool: Pool, aliases: Iterable[str]) -> TypeGuard[ArrayPool]:
+        """Tell whether scoring and these operators all work without individuals."""
+        in_arrays = isinstance(pool, ArrayPool) and self.scorer.batch is not None
+        return in_arrays and all(takes_arrays(getattr(self.toolbox, alias)) for alias in aliases)
 
     def draws_globally(self, state: State) -> bool:
         """Tell whether a generation may draw from the `random` module itself."""
         pool = state.pools["population"]
-        return not (
-            isinstance(pool, ArrayPool)
-            and self.judge.batch is not None
-            and all(is_ours(getattr(self.toolbox, alias)) for alias in self.aliases[1:])
-            and not pool.population.layout.draws_in_python
-            and not self.judge.runs_users_code(pool.model)
-        )
+        if not self._stays_in_arrays(pool, self.aliases[1:]):
+            return True
+        return pool.population.layout.draws_in_python or self.scorer.runs_users_code(pool.model)
 
     def admitted(self, pool: Pool, migrants: Pool) -> Pool:
         """Return a pool in which `migrants` have taken the places of the worst."""
@@ -184,22 +192,19 @@ class Loop:
         return pool.take(staying).joined(migrants)
 
     def scored(self, pool: Pool, spend: Spend) -> Pool:
-        positions = pool.unscored(self.judge)
+        positions = pool.unscored(self.scorer)
         spend(len(positions))
-        return pool.score(self.judge, positions)
+        return pool.score(self.scorer, positions)
 
     def offspring(self, pool: Pool, parents: np.ndarray, n_spared: int, spend: Spend) -> Pool:
         """Copy the `parents`, vary all but the first few, and score them."""
-        in_blocks = (
+        if not (
             len(parents) > _BLOCK
-            and isinstance(pool, ArrayPool)
+            and self._stays_in_arrays(pool, [*self.mutations, *self.crossovers])
             and pool.population.layout.is_fixed_length
-            and all(is_ours(getattr(self.toolbox, a)) for a in (*self.mutations, *self.crossovers))
-            and self.judge.batch is not None
-        )
-        if not in_blocks:
+        ):
             return self.scored(self.varied(pool.take(parents), n_spared), spend)
-        blocks = pool.take_by_blocks(parents, _BLOCK)  # type: ignore[union-attr]
+        blocks = pool.take_by_blocks(parents, _BLOCK)
         whole = next(blocks)
         for block in blocks:
             self.scored(self.varied(block, min(n_spared, len(block))), spend)
@@ -211,7 +216,7 @@ class Loop:
         for alias, schedule in self.scheduled.items():
             chosen = schedule.chosen(pool, generation)
             spend(len(chosen))
-            pool = pool.vary(getattr(self.toolbox, alias), chosen).score(self.judge, chosen)
+            pool = pool.vary(getattr(self.toolbox, alias), chosen).score(self.scorer, chosen)
         return pool
 
     def varied(self, pool: Pool, n_spared: int) -> Pool:
@@ -227,6 +232,6 @@ class Loop:
 
 
 def _drawn(count: int, rate: float) -> np.ndarray:
-    return (
-        np.arange(count) if rate == 1 else draw_positions(count, gap_scale(rate), seed_from(None))
-    )
+    if rate == 1:
+        return np.arange(count)
+    return draw_positions(count, gap_scale(rate), seed_from(None))

@@ -5,6 +5,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+from deap import base, gp, tools
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import seed_from
@@ -18,7 +19,8 @@ from deap_gepx.algorithms.loop import (
     Spend,
     State,
 )
-from deap_gepx.algorithms.pools import ListPool, Pool
+from deap_gepx.algorithms.pools import ListPool, Pool, copied
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.operators.order import has_own_dominance, undominated
 from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
 
@@ -26,7 +28,7 @@ from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
 _CHALLENGERS = 3
 
 
-def _with_objectives(fitness: Any, wvalues: list[float]) -> Any:
+def _with_objectives(fitness: base.Fitness, wvalues: list[float]) -> base.Fitness:
     """Return a copy of a fitness, with the size as a further objective if it has been added."""
     extended = copy.copy(fitness)
     if fitness.valid and len(wvalues) > len(fitness.weights):
@@ -42,12 +44,12 @@ def _places(pool: ListPool) -> np.ndarray:
     return np.where(pool.wvalues[:, 0] > -np.inf, places, np.inf)
 
 
-def _objectives(pool: Pool, pset: Any) -> np.ndarray:
+def _objectives(pool: Pool, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
     wvalues = pool.wvalues
     return wvalues if wvalues.shape[1] > 1 else np.column_stack([wvalues, -pool.sizes(pset)])
 
 
-def front_of(pool: Pool, limit: int, pset: Any) -> np.ndarray:
+def front_of(pool: Pool, limit: int, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
     """Return the positions of at most `limit` non-dominated individuals, best first."""
     objectives = _objectives(pool, pset)
     if isinstance(pool, ListPool) and has_own_dominance(pool.members[0].fitness):
@@ -69,21 +71,15 @@ def front_of(pool: Pool, limit: int, pset: Any) -> np.ndarray:
 
 
 class ParetoLoop(Loop):
-    def __init__(
-        self,
-        toolbox: Any,
-        mutations: Rates = DEFAULT_MUTATIONS,
-        crossovers: Rates = DEFAULT_CROSSOVERS,
-        archive_size: int = 100,
-    ) -> None:
-        super().__init__(toolbox, mutations, crossovers)
+    def __init__(self, toolbox: base.Toolbox, archive_size: int = 100, **rates: Rates) -> None:
+        super().__init__(toolbox, **rates)
         self.archive_size = whole_number("archive_size", archive_size, 1)
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "archive_size": self.archive_size}
 
     def _front(self, candidates: Pool) -> Pool:
-        return candidates.take(front_of(candidates, self.archive_size, self.judge.pset))
+        return candidates.take(front_of(candidates, self.archive_size, self.scorer.pset))
 
     def _state(self, population: Pool, candidates: Pool) -> State:
         return State({"population": population, "archive": self._front(candidates)})
@@ -102,7 +98,7 @@ class ParetoLoop(Loop):
         order[::2], order[1::2] = chosen, len(source) + drawn
         offspring = self.offspring(source.joined(archive), order, 0, spend)
         offspring = self.polished(offspring, generation + 1, spend)
-        rescored = self.scored(archive.take(np.arange(len(archive))), spend)
+        rescored = self.scored(copied(archive), spend)
         return self._state(offspring, offspring.joined(rescored))
 
     def reported(self, state: State) -> Pool:
@@ -121,24 +117,24 @@ class ParetoLoop(Loop):
     def without_luck(self, state: State, n_evals: int) -> State:
         population, archive = state.pools["population"], state.pools["archive"]
         # The next fronts hold those whom a lucky draw has just pushed out.
-        ranks = pareto_ranks(_objectives(population, self.judge.pset))
+        ranks = pareto_ranks(_objectives(population, self.scorer.pset))
         challengers = np.argsort(ranks, kind="stable")[: _CHALLENGERS * len(archive)]
         entrants = population.take(challengers).joined(archive)
         count = n_draws(n_evals, len(entrants) + len(archive), is_last=True)
         with aside(population, "archive"):
-            return self._state(population, contest(entrants, self._front, self.judge, count))
+            return self._state(population, contest(entrants, self._front, self.scorer, count))
 
 
 def eaPareto(
-    population: list[Any],
-    toolbox: Any,
+    population: list[Individual],
+    toolbox: base.Toolbox,
     ngen: int | None,
     *,
     mutations: Rates = DEFAULT_MUTATIONS,
     crossovers: Rates = DEFAULT_CROSSOVERS,
     archive_size: int = 100,
     **control: Any,
-) -> tuple[list[Any], Any]:
+) -> tuple[list[Individual], tools.Logbook]:
     """Evolve the trade-off of error against complexity.
 
     An archive holds the non-dominated individuals. Each generation pairs its members, drawn
@@ -152,7 +148,7 @@ def eaPareto(
         At most `archive_size` individuals, the best on the first objective first.
     logbook : deap.tools.Logbook
     """
-    loop = ParetoLoop(toolbox, mutations, crossovers, archive_size)
+    loop = ParetoLoop(toolbox, archive_size, mutations=mutations, crossovers=crossovers)
     run = Run(**control)
     state = run.drive(loop, [population], ngen)
     return (state.pools["archive"].individuals() if state else []), run.logbook

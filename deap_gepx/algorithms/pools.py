@@ -5,34 +5,32 @@ A loop never changes a pool that it has reported. It takes offspring from it, wh
 
 import contextlib
 import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from deap import base
+from deap import base, gp
 
-from deap_gepx.algorithms.judge import Judge
+from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.evaluation.evaluator import bare
 from deap_gepx.genomes.front_ends import blocks, is_stock
-from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.population import Population, Rows, gather
+from deap_gepx.genomes.genome import Genome, Individual, has_only_fitness, have_one_layout
+from deap_gepx.genomes.population import Population, Subpopulation, gather
 from deap_gepx.genomes.trees import is_tree
+from deap_gepx.operators.dispatch import takes_arrays
 from deap_gepx.operators.order import has_own_comparison, holds_nan, is_infeasible, is_scored
 from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.selection import Scored, weighted_values
-from deap_gepx.operators.variation import is_ours
 
 Operator = Callable[..., Any]
 _CHUNK = 1024
 
 
-def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
+def _children(operator: Operator, parents: list[Individual]) -> Sequence[Individual]:
     children = operator(*parents)
-    if (
-        not isinstance(children, tuple | list)
-        or len(children) != len(parents)
-        or hasattr(children, "fitness")
-    ):
+    is_sequence = isinstance(children, tuple | list) and not hasattr(children, "fitness")
+    if not is_sequence or len(children) != len(parents):
         name = getattr(operator, "__name__", operator)
         raise TypeError(
             f"{name} must return a tuple of {len(parents)} individuals, not {children!r}"
@@ -40,18 +38,18 @@ def _children(operator: Operator, parents: list[Any]) -> Sequence[Any]:
     return children
 
 
-def copy_of(individual: Any, clone: Operator) -> Any:
-    copied = clone(individual)
+def copy_of(individual: Individual, clone: Operator) -> Individual:
+    twin = clone(individual)
     # DEAP's copy of a ConstrainedFitness forgets what it has violated.
     if is_infeasible(individual.fitness):
-        copied.fitness.constraint_violation = individual.fitness.constraint_violation
-    return copied
+        twin.fitness.constraint_violation = individual.fitness.constraint_violation
+    return twin
 
 
 class ListPool:
     """Any individuals, one Python object each."""
 
-    def __init__(self, members: list[Any], clone: Operator) -> None:
+    def __init__(self, members: list[Individual], clone: Operator) -> None:
         self.members, self.clone = members, clone
 
     def __len__(self) -> int:
@@ -73,7 +71,7 @@ class ListPool:
     def has_own_order(self) -> bool:
         return has_own_comparison(self.members[0].fitness)
 
-    def sizes(self, pset: Any) -> np.ndarray:
+    def sizes(self, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
         """Return the expressed sizes. Plain bits have one only with the set that they spell."""
         sizes, first = np.array([_size(each) for each in self.members]), self.members[0]
         if pset is not None and not (is_tree(first) or hasattr(first, "express")):
@@ -84,7 +82,7 @@ class ListPool:
                         sizes[positions] = block.sizes(np.arange(len(block)))
         return sizes
 
-    def individuals(self, positions: np.ndarray | None = None) -> list[Any]:
+    def individuals(self, positions: np.ndarray | None = None) -> list[Individual]:
         return list(self.members) if positions is None else [self.members[p] for p in positions]
 
     def _sorted(self, positions: Sequence[int]) -> list[int]:
@@ -130,24 +128,23 @@ class ListPool:
     def vary(self, operator: Operator, *groups: np.ndarray) -> "ListPool":
         """Apply a mutation to one group of positions, or a crossover to two."""
         for positions in zip(*(group.tolist() for group in groups)):
-            for position, child in zip(
-                positions, _children(operator, [self.members[p] for p in positions])
-            ):
+            children = _children(operator, [self.members[p] for p in positions])
+            for position, child in zip(positions, children):
                 del child.fitness.values
                 self.members[position] = child
         return self
 
-    def unscored(self, judge: Judge) -> np.ndarray:
+    def unscored(self, scorer: ToolboxScorer) -> np.ndarray:
         """Return who needs a score, which is everyone whose score is a matter of chance."""
-        stale = [not is_scored(each.fitness) or judge.is_stochastic(each) for each in self.members]
+        stale = [not is_scored(each.fitness) or scorer.is_stochastic(each) for each in self.members]
         return np.flatnonzero(stale)
 
-    def score(self, judge: Judge, positions: np.ndarray) -> "ListPool":
-        judge.score(self.individuals(positions))
+    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> "ListPool":
+        scorer.score(self.individuals(positions))
         return self
 
 
-def _size(individual: Any) -> int:
+def _size(individual: Individual) -> int:
     if isinstance(individual, Genome):
         return individual.size
     if hasattr(individual, "express"):
@@ -155,35 +152,30 @@ def _size(individual: Any) -> int:
     return len(individual) if hasattr(individual, "__len__") else 0
 
 
+@dataclasses.dataclass(eq=False)
 class ArrayPool:
     """Genomes of one class and layout. Individuals are made only for a step that needs them."""
 
+    model: Individual
+    population: Population
+    # NaN marks a size as unknown, and in the first column a fitness.
+    wvalues: np.ndarray
+    known_sizes: np.ndarray
+    # Each individual's other attributes, if any has some.
+    extras: np.ndarray | None
+
     has_own_order = False
 
-    def __init__(
-        self,
-        model: Any,
-        population: Population,
-        wvalues: np.ndarray,
-        known_sizes: np.ndarray,
-        extras: np.ndarray | None,
-    ) -> None:
-        self.model, self.population = model, population
-        # NaN marks a size as unknown, and in the first column a fitness.
-        self.wvalues, self.known_sizes = wvalues, known_sizes
-        # Each individual's other attributes, if any has some.
-        self.extras = extras
-
     @classmethod
-    def of(cls, individuals: Sequence[Any]) -> "ArrayPool":
+    def of(cls, individuals: Sequence[Individual]) -> "ArrayPool":
         model, count = individuals[0], len(individuals)
-        population = Population.of(model._layout, [each._data for each in individuals])
+        population = Population.of(individuals)
         wvalues = np.full((count, len(model.fitness.weights)), np.nan)
         scored = [position for position, each in enumerate(individuals) if each.fitness.wvalues]
         if scored:
             wvalues[scored] = weighted_values([individuals[position] for position in scored])
         extras = None
-        if not all(each._has_only_fitness() for each in individuals):
+        if not all(map(has_only_fitness, individuals)):
             extras = np.array([{**vars(each), "fitness": None} for each in individuals], object)
         return cls(copy.copy(model), population, wvalues, np.full(count, np.nan), extras)
 
@@ -198,28 +190,16 @@ class ArrayPool:
     def is_scored(self) -> np.ndarray:
         return ~np.isnan(self.wvalues[:, 0])
 
-    def sizes(self, pset: Any) -> np.ndarray:
+    def sizes(self, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
         unknown = np.flatnonzero(np.isnan(self.known_sizes))
         for start in range(0, len(unknown), _CHUNK):
             chosen = unknown[start : start + _CHUNK]
             self.known_sizes[chosen] = self.population.sizes(chosen)
         return self.known_sizes
 
-    def individuals(self, positions: np.ndarray | None = None) -> list[Any]:
+    def individuals(self, positions: np.ndarray | None = None) -> list[Individual]:
         positions = np.arange(len(self)) if positions is None else positions
-        kind, fitness_kind, layout = (
-            type(self.model),
-            type(self.model.fitness),
-            self.population.layout,
-        )
-        made, new = [], object.__new__
-        contents = self.population.contents(positions)
-        for content, wvalues in zip(contents, zip(*self.wvalues[positions].T.tolist())):
-            individual: Any = new(kind)
-            individual._layout, individual._data = layout, content
-            individual.fitness = new(fitness_kind)
-            individual.fitness.wvalues = wvalues if wvalues[0] == wvalues[0] else ()
-            made.append(individual)
+        made = self.population.individuals(positions, self.model, self.wvalues[positions])
         if self.extras is not None:
             for individual, extras in zip(made, self.extras[positions]):
                 vars(individual).update(copy.deepcopy(extras), fitness=individual.fitness)
@@ -250,39 +230,30 @@ class ArrayPool:
         self.wvalues = wvalues
         return self
 
-    def _as_list(self) -> ListPool:
-        return ListPool(self.individuals(), copy.deepcopy)
+    def _part(self, index: np.ndarray | slice, sites: np.ndarray) -> "ArrayPool":
+        """Return the pool of those at `index`, with `sites` as the room for their genomes."""
+        population = Population(self.population.layout, sites, self.population.lengths[index])
+        extras = None if self.extras is None else self.extras[index]
+        scores = self.wvalues[index], self.known_sizes[index]
+        return ArrayPool(self.model, population, *scores, extras)
 
     def take_by_blocks(self, positions: np.ndarray, size: int) -> Iterator["ArrayPool"]:
         """Yield the pool that `take` would give, still empty, and then a view of each block of it.
 
         A block is filled just before it is yielded, and so is in the cache.
         """
-        layout, source = self.population.layout, self.population.sites
-        sites, lengths = (
-            np.empty((len(positions), *source.shape[1:])),
-            self.population.lengths[positions],
-        )
-        wvalues, sizes = self.wvalues[positions], self.known_sizes[positions]
-        extras = None if self.extras is None else self.extras[positions]
-        yield ArrayPool(self.model, Population(layout, sites, lengths), wvalues, sizes, extras)
+        source = self.population.sites
+        sites = np.empty((len(positions), *source.shape[1:]))
+        yield (whole := self._part(positions, sites))
         for block in (slice(start, start + size) for start in range(0, len(positions), size)):
             gather(source, positions[block], sites[block])
-            population = Population(layout, sites[block], lengths[block])
-            yield ArrayPool(
-                self.model,
-                population,
-                wvalues[block],
-                sizes[block],
-                extras if extras is None else extras[block],
-            )
+            yield whole._part(block, sites[block])
 
     def select(
         self, operator: Operator, count: int, first: np.ndarray
     ) -> tuple["Pool", np.ndarray]:
-        if is_ours(operator):
-            everyone = Rows(self.population, np.arange(len(self)))
-            chosen = operator(Scored(self.wvalues, self.weights, everyone), count)
+        if takes_arrays(operator):
+            chosen = operator(Scored(self.wvalues, self.weights, self.population.whole()), count)
             return self, np.concatenate([first, chosen])
         members = self.individuals()
         chosen = [*(members[position] for position in first), *operator(members, count)]
@@ -296,10 +267,10 @@ class ArrayPool:
         sizes = np.concatenate([self.known_sizes, other.known_sizes])
         return ArrayPool(self.model, self.population.joined(other.population), wvalues, sizes, None)
 
-    def _put(self, positions: np.ndarray, individuals: list[Any]) -> "Pool":
+    def _put(self, positions: np.ndarray, individuals: list[Individual]) -> "Pool":
         """Take individuals back in, or give up on arrays if a user's step made them unsuitable."""
-        if not _suit_arrays([self.model, *individuals], self.population.layout):
-            pool = self._as_list()
+        if not _suit_arrays([self.model, *individuals]):
+            pool = ListPool(self.individuals(), copy.deepcopy)
             for position, individual in zip(positions, individuals):
                 pool.members[position] = individual
             return pool
@@ -314,8 +285,8 @@ class ArrayPool:
     def vary(self, operator: Operator, *groups: np.ndarray) -> "Pool":
         if not len(groups[0]):
             return self
-        if is_ours(operator):
-            operator(*[Rows(self.population, group) for group in groups])
+        if takes_arrays(operator):
+            operator(*[Subpopulation(self.population, group) for group in groups])
             first = self.wvalues[:, 0]
             for group in groups:
                 first[group] = np.nan
@@ -325,20 +296,21 @@ class ArrayPool:
         part.vary(operator, *np.arange(len(positions)).reshape(len(groups), -1))
         return self._put(positions, part.members)
 
-    def unscored(self, judge: Judge) -> np.ndarray:
+    def unscored(self, scorer: ToolboxScorer) -> np.ndarray:
         if self.population.layout.is_stochastic:
             return np.arange(len(self))
         return np.flatnonzero(np.isnan(self.wvalues[:, 0]))
 
-    def score(self, judge: Judge, positions: np.ndarray) -> "Pool":
+    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> "Pool":
         if not len(positions):
             return self
-        if judge.batch is None:
+        if scorer.batch is None:
             individuals = self.individuals(positions)
-            judge.score(individuals)
+            scorer.score(individuals)
             return self._put(positions, individuals)
-        scores, self.known_sizes[positions] = judge.batch.score_rows(
-            Rows(self.population, positions), lambda k: self.individuals(positions[k : k + 1])[0]
+        scores, self.known_sizes[positions] = scorer.batch.score_arrays(
+            Subpopulation(self.population, positions),
+            lambda k: self.individuals(positions[k : k + 1])[0],
         )
         self.wvalues[positions] = scores * self.weights
         return self
@@ -355,23 +327,26 @@ def _is_stock_fitness(kind: type) -> bool:
     return kind.__mro__[-2] is base.Fitness and own <= harmless and not vars(kind())
 
 
-def _suit_arrays(individuals: Sequence[Any], layout: Any = None) -> bool:
+def _suit_arrays(individuals: Sequence[Individual]) -> bool:
     kinds = set(map(type, individuals))
     # Unpickling makes a new class each time, so classes are compared by name and ancestry.
-    if len({(kind.__name__, kind.__bases__) for kind in kinds}) > 1 or not all(
-        map(is_stock, kinds)
-    ):
+    is_one_class = len({(kind.__name__, kind.__bases__) for kind in kinds}) == 1
+    if not (is_one_class and all(map(is_stock, kinds)) and have_one_layout(individuals)):
         return False
-    layout = layout or individuals[0]._layout
     fitness_kinds = {type(each.fitness) for each in individuals}
-    return (
-        all(each._layout is layout for each in individuals)
-        and len({tuple(kind.weights) for kind in fitness_kinds}) == 1
-        and all(map(_is_stock_fitness, fitness_kinds))
-    )
+    has_one_goal = len({tuple(kind.weights) for kind in fitness_kinds}) == 1
+    return has_one_goal and all(map(_is_stock_fitness, fitness_kinds))
 
 
-def pool_of(individuals: Sequence[Any], clone: Operator = copy.deepcopy) -> Pool:
+def copied(pool: Pool) -> Pool:
+    return pool.take(np.arange(len(pool)))
+
+
+def first_of(pool: Pool) -> Individual:
+    return pool.individuals(np.zeros(1, np.int64))[0]
+
+
+def pool_of(individuals: Sequence[Individual], clone: Operator = copy.deepcopy) -> Pool:
     """Return a pool of copies of `individuals`."""
     if bare(clone) is copy.deepcopy and _suit_arrays(individuals):
         return ArrayPool.of(individuals)

@@ -2,13 +2,12 @@
 
 import array
 import enum
-from typing import Any
 
 import numpy as np
 from deap import gp
 
-from deap_gepx.algorithms.pools import ArrayPool, Pool, copy_of
-from deap_gepx.genomes.genome import Genome
+from deap_gepx.algorithms.pools import ArrayPool, Operator, Pool, copy_of
+from deap_gepx.genomes.genome import Genome, Individual, bytes_of, has_only_fitness, layout_of
 from deap_gepx.operators.order import is_infeasible
 
 # Nodes of trees are shared between individuals, and so are never edited in place.
@@ -24,10 +23,10 @@ class Change(enum.IntEnum):
     PROBLEM = 3
 
 
-def _content(value: Any, depth: int = 5) -> Any:
+def _content(value: object, depth: int = 5) -> object:
     """Return a copy of what an individual consists of, which `==` can compare."""
     if isinstance(value, Genome):
-        return id(value._layout), value._data
+        return id(layout_of(value)), bytes_of(value)
     if isinstance(value, np.ndarray | array.array):
         return value.tobytes()
     if isinstance(value, _ATOMS):
@@ -44,7 +43,7 @@ def _content(value: Any, depth: int = 5) -> Any:
     return id(value)
 
 
-def _standing(individual: Any) -> tuple[Any, bool]:
+def _standing(individual: Individual) -> tuple[tuple[float, ...], bool]:
     fitness = individual.fitness
     return fitness.wvalues, is_infeasible(fitness)
 
@@ -58,13 +57,13 @@ class Loan:
         self._before = [(_content(each), _standing(each)) for each in self._lent]
         self.members = list(self._lent)
 
-    def _places(self) -> list[Any]:
+    def _places(self) -> list[Individual]:
         """Return who has each lent one's place, or None, and then any for whom there is none.
 
         Whoever is still in the list keeps their place, so sorting it changes nothing.
         """
         vacant = {id(each): place for place, each in enumerate(self._lent)}
-        places, newcomers = list[Any]([None] * len(self._lent)), []
+        places, newcomers = list[Individual]([None] * len(self._lent)), []
         for member in self.members:
             if id(member) in vacant:
                 places[vacant.pop(id(member))] = member
@@ -76,9 +75,9 @@ class Loan:
             places[place] = newcomer
         return places + newcomers[len(vacant) :]
 
-    def returned(self, clone: Any) -> tuple[dict[str, list[Any]], Change]:
+    def returned(self, clone: Operator) -> tuple[dict[str, list[Individual]], Change]:
         """Return each pool's members and what has changed. Changed ones have lost their fitness."""
-        places, n_untouched, n_rejudged = self._places(), 0, 0
+        places, n_untouched, n_rescored = self._places(), 0, 0
         for place, member in enumerate(places):
             if member is None:
                 continue
@@ -89,8 +88,8 @@ class Loan:
             elif _standing(member) == standing:
                 n_untouched += 1
             else:
-                n_rejudged += 1
-        if n_rejudged or not n_untouched:
+                n_rescored += 1
+        if n_rescored or not n_untouched:
             change = Change.PROBLEM
         elif n_untouched < len(places):
             change = Change.MEMBERS
@@ -104,11 +103,11 @@ class Loan:
                 raise ValueError("the callback has left run.population, or an island of it, empty")
         return groups, change
 
-    def _may_have_attributes(self, members: list[Any]) -> bool:
+    def _may_have_attributes(self, members: list[Individual]) -> bool:
         """A pool of objects has lent its own, but arrays must be told of new attributes."""
         if any(new is not old for new, old in zip(members, self._lent)):
             return True
         in_arrays = [pool for pool in self._pools.values() if isinstance(pool, ArrayPool)]
         return any(pool.extras is not None for pool in in_arrays) or (
-            bool(in_arrays) and not all(Genome._has_only_fitness(each) for each in members)
+            bool(in_arrays) and not all(map(has_only_fitness, members))
         )

@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from deap_gepx._checks import WORST
+from deap_gepx._checks import has_failed_weighted
 
 # The relative difference that another order of summation can make.
 ROUNDING = 1e-9
 
 
-def has_failed(scores: np.ndarray) -> np.ndarray:
-    return ~(np.abs(scores) < 1e-10 * WORST)
-
-
 def agree(old: np.ndarray, new: np.ndarray, tolerance: float = ROUNDING) -> np.ndarray:
     """Tell for each row whether its scores are the same but for rounding."""
-    sizes = np.where(has_failed(old), 0.0, np.abs(old))
+    sizes = np.where(has_failed_weighted(old), 0.0, np.abs(old))
     # The error of an exact fit is all rounding, so it is measured against the others' errors.
     floor = 1e-6 * tolerance * np.median(sizes, axis=0)
     return np.isclose(new, old, rtol=tolerance, atol=floor, equal_nan=True).all(axis=1)
@@ -22,7 +18,7 @@ def agree(old: np.ndarray, new: np.ndarray, tolerance: float = ROUNDING) -> np.n
 
 def is_distinctive(scores: np.ndarray, n_cases: int) -> np.ndarray:
     """Tell which scores other data would not give by chance, as it may give 0 or a count."""
-    totals = np.where(has_failed(scores), 0.0, scores) * n_cases
+    totals = np.where(has_failed_weighted(scores), 0.0, scores) * n_cases
     return np.abs(totals - np.round(totals)) > 1e-12
 
 

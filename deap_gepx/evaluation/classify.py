@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from deap import gp
+from numpy.typing import ArrayLike
 
 from deap_gepx.genomes.front_ends import compile
+from deap_gepx.genomes.genome import Individual
 
 
 def classifier(
-    individuals: Sequence[Any],
+    individuals: Sequence[Individual],
     classes: Sequence[Any] = (0, 1),
     *,
     threshold: float = 0.0,
-    pset: Any = None,
-) -> Callable[..., Any]:
+    pset: gp.PrimitiveSetTyped | None = None,
+) -> Callable[..., np.ndarray]:
     """Return a function of the inputs that gives the label which most individuals vote for.
 
     An individual votes as ``error_rate`` scores it: with one output, for the second class if it is
@@ -37,25 +40,17 @@ def classifier(
     """
     if hasattr(individuals, "express") or hasattr(individuals, "fitness") or not len(individuals):
         raise TypeError("classifier takes a list of one or more individuals")
-    functions, labels = (
-        [compile(individual, pset) for individual in individuals],
-        np.asarray(classes),
-    )
+    functions, labels = [compile(each, pset) for each in individuals], np.asarray(classes)
 
-    def classify(*inputs: Any, **named: Any) -> Any:
+    def classify(*inputs: ArrayLike, **named: ArrayLike) -> np.ndarray:
         votes: Any = 0
         for function in functions:
             result = function(*inputs, **named)
             outputs = np.stack(result if isinstance(result, tuple) else [result], axis=-1)
-            if outputs.shape[-1] != len(labels) and (outputs.shape[-1], len(labels)) != (1, 2):
-                raise ValueError(
-                    f"{outputs.shape[-1]} outputs cannot choose among {len(labels)} classes"
-                )
-            choice = (
-                outputs > threshold
-                if outputs.shape[-1] == 1
-                else outputs.argmax(axis=-1)[..., None]
-            )
+            count = outputs.shape[-1]
+            if count != len(labels) and (count, len(labels)) != (1, 2):
+                raise ValueError(f"{count} outputs cannot choose among {len(labels)} classes")
+            choice = outputs > threshold if count == 1 else outputs.argmax(axis=-1)[..., None]
             valid = np.isfinite(outputs).all(axis=-1, keepdims=True)
             votes = votes + ((choice == np.arange(len(labels))) & valid)
         return labels[votes.argmax(axis=-1)]

@@ -2,50 +2,49 @@
 
 import copy
 import functools
-from typing import Any
 
 import numpy as np
 from deap import gp
 
-from deap_gepx._jit.policy import kernel
 from deap_gepx.evaluation.evaluator import Evaluator
-from deap_gepx.genomes.binary import write_codon
 from deap_gepx.genomes.front_ends import is_stock
-from deap_gepx.genomes.layout import BINARY, CODE, VALUE, unpack
-from deap_gepx.genomes.population import Rows
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.population import Population, Subpopulation
 from deap_gepx.genomes.trees import is_tree, tree_batch
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, INPUT
+from deap_gepx.primitives.table import INPUT
 
 
 class ConstantEditor:
-    """Holds the programs of an individual, or of `Rows`.
+    """Holds the programs of an individual, or of `Subpopulation`.
 
     Change ``batch.values``, then call `keep_improvements`, and at the end `write_back`.
     """
 
-    def __init__(self, name: str, individual: Any, evaluator: Evaluator) -> None:
-        self._individual, self._rows = individual, individual
+    def __init__(self, name: str, individual: Individual, evaluator: Evaluator) -> None:
+        self._individual = individual
+        self._genomes: Subpopulation | None = None
         self._scorer = evaluator.first_scorer()
         self.runner = self._scorer.runner
         if is_tree(individual):
             if evaluator.pset is None:
                 raise TypeError(f"{name} on a tree needs an Evaluator with pset=")
             self.batch: Batch = tree_batch([individual], table_of(evaluator.pset))
-            is_stochastic = self.batch.table.is_stochastic
-        elif isinstance(individual, Rows) or is_stock(type(individual)):
-            if not isinstance(individual, Rows):
-                self._rows = Rows(individual._population(), np.zeros(1, np.int64))
-            is_stochastic = individual._layout.is_stochastic
-            self.batch = self.runner.programs(self._rows)
+            is_stochastic, self.n_weights = self.batch.table.is_stochastic, 0
+        elif (in_arrays := isinstance(individual, Subpopulation)) or is_stock(type(individual)):
+            self._genomes = genomes = (
+                individual if in_arrays else Population.of([individual]).whole()
+            )
+            layout = genomes.population.layout
+            is_stochastic, self.n_weights = layout.is_stochastic, layout.n_weights
+            self.batch = self.runner.programs(genomes)
         else:
             raise TypeError(
                 f"{name} takes a chromosome, a machine or a tree, not a {type(individual).__name__}"
             )
         if is_stochastic:
             raise ValueError(f"{name} needs scores that repeat: no random order or random function")
-        self.n_weights = 0 if is_tree(individual) else individual._layout.n_weights
         self.values = self.batch.values[: self.batch.starts[-1]]
         self._original = self.values.copy()
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
@@ -80,24 +79,14 @@ class ConstantEditor:
 
     def write_back(self, *, as_symbols: bool) -> None:
         """Store the constants. With `as_symbols`, a fixed constant's value becomes that symbol."""
-        table, nodes, _, starts, _ = self.batch
+        table, nodes, genomes = self.batch.table, self.batch.nodes, self._genomes
         changed = np.flatnonzero(self.values.view(np.int64) != self._original.view(np.int64))
-        if isinstance(self._rows, Rows):
+        if genomes is not None:
             if as_symbols:
                 nodes[changed, 0] = [table.lookup(v)[0] for v in self.values[changed].tolist()]
-            population, chosen = self._rows.population, self._rows.chosen
-            _store(
-                nodes,
-                self.values,
-                starts,
-                changed,
-                population.sites,
-                chosen,
-                population.layout.packed,
-                as_symbols,
-            )
-            if self._individual is not self._rows:
-                self._individual._data = population.content(0)
+            genomes.write_constants(self.batch, changed, are_new=as_symbols)
+            if self._individual is not genomes:
+                genomes.population.store(0, self._individual)
             return
         for origin, value in zip(nodes[changed, 1].tolist(), self.values[changed].tolist()):
             # Nodes are shared between trees, so the old one is left as it is.
@@ -105,26 +94,3 @@ class ConstantEditor:
             new = gp.Terminal(value, False, old.ret) if type(old) is gp.Terminal else copy.copy(old)
             new.value = value
             self._individual[origin] = new
-
-
-@kernel
-def _store(
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, changed: np.ndarray,
-    sites: np.ndarray, chosen: np.ndarray, packed: bytes, as_symbols: bool,
-) -> None:  # fmt: skip
-    spec, symbols = unpack(packed)
-    program = 0
-    for node in changed:
-        while node >= starts[program + 1]:
-            program += 1
-        genome, code, row = sites[chosen[program]], nodes[node, 0], nodes[node, 1]
-        if row < spec.header:
-            genome[row, VALUE] = values[node]
-        elif spec.kind != BINARY:
-            genome[row, CODE] = code
-            genome[row, VALUE] = values[node] if symbols[code].role == CONSTANT else 0.0
-        else:
-            if as_symbols:
-                write_codon(genome, row, code, 0, spec)
-            if symbols[code].role == CONSTANT:
-                genome[row : row + spec.codon, VALUE] = values[node]

@@ -45,7 +45,7 @@ def _refuse_misplaced(labels: Sequence[str], inputs: Sequence[str]) -> None:
             )
 
 
-def _as_array(name: str, values: Any) -> np.ndarray:
+def _as_array(name: str, values: ArrayLike) -> np.ndarray:
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse; pass {name}.toarray()")
     if np.ma.is_masked(values):
@@ -108,7 +108,7 @@ def checked_weights(sample_weight: ArrayLike, n_rows: int) -> np.ndarray:
     return weights[0]
 
 
-def _class_codes(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+def _class_codes(y: ArrayLike, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray]:
     labels = _as_array("y", y)
     try:
         if np.any(labels != labels) or (labels.dtype == object and None in labels):
@@ -136,9 +136,9 @@ class Data:
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
+        X: ArrayLike,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
         dtype: np.dtype,
         *,
         as_numbers: bool,
@@ -158,15 +158,13 @@ class Data:
                 targets.append(codes)
         self.n_targets = len(targets[0]) if targets else 0
         # Rows of numbers, then rows of class codes.
-        self.targets = (
-            np.concatenate(targets)
-            if len(targets) > 1
-            else (*targets, np.empty((0, self.n_rows)))[0]
-        )
+        targets = targets or [np.empty((0, self.n_rows))]
+        self.targets = np.concatenate(targets) if len(targets) > 1 else targets[0]
         if self.targets.shape[1] != self.n_rows:
             raise ValueError(f"X has {self.n_rows} rows but y has {self.targets.shape[1]}")
-        unweighted = sample_weight is None
-        self.weights = np.empty(0) if unweighted else checked_weights(sample_weight, self.n_rows)
+        self.weights = np.empty(0)
+        if sample_weight is not None:
+            self.weights = checked_weights(sample_weight, self.n_rows)
         self._column_maps: dict[tuple[str, ...], np.ndarray] = {}
 
     @property
@@ -198,11 +196,8 @@ class Data:
     def y(self) -> np.ndarray:
         """The targets as a user's rubric sees them."""
         y = self.targets[0] if self.n_targets == 1 else self.targets[: self.n_targets].T
-        y = (
-            self.classes[y.astype(int)]
-            if self.is_labelled and self.classes is not None
-            else y.view()
-        )
+        classes = self.classes if self.is_labelled else None
+        y = y.view() if classes is None else classes[y.astype(int)]
         y.flags.writeable = False
         return y
 

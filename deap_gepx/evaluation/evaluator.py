@@ -10,25 +10,22 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from deap import base, gp
+from numpy.typing import ArrayLike, DTypeLike
 
-from deap_gepx._checks import whole_number
+from deap_gepx._checks import has_failed_weighted, whole_number
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx._jit.threads import thread_count
 from deap_gepx.engine.machines.frame import checked_runs
-from deap_gepx.evaluation.agreement import (
-    ROUNDING,
-    has_failed,
-    is_distinctive,
-    rise_together,
-)
+from deap_gepx.evaluation.agreement import ROUNDING, is_distinctive, rise_together
 from deap_gepx.evaluation.data import Data
 from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserLoss, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
 from deap_gepx.genomes.front_ends import blocks
-from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.genomes.genome import Genome, Individual, has_stale_weights, layout_of
+from deap_gepx.genomes.population import Population, Subpopulation
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.user.captured import Captured
 
@@ -91,15 +88,15 @@ class Evaluator:
 
     def __init__(
         self,
-        X: Any,
-        y: Any = None,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
         rubrics: Any = ("mse",),
         *,
-        pset: Any = None,
-        sample_weight: Any = None,
+        pset: gp.PrimitiveSetTyped | None = None,
+        sample_weight: ArrayLike | None = None,
         repeats: int = 1,
         steps: int | None = None,
-        dtype: Any = np.float64,
+        dtype: DTypeLike = np.float64,
         n_jobs: int | None = None,
         threshold: float = 0.0,
         classes: Sequence[Any] | None = None,
@@ -114,12 +111,9 @@ class Evaluator:
         for rubric in rubrics:
             if y is None and rubric.reads & {"targets", "classes", "y"}:
                 raise ValueError(f"the rubric {rubric.name} needs y")
-            is_unweighted = isinstance(rubric, UserRubric) and "weights" not in rubric.reads
-            if (
-                sample_weight is not None
-                and is_unweighted
-                and scikit_learn_metric(rubric.function.value)
-            ):
+            if sample_weight is None or "weights" in rubric.reads:
+                continue
+            if isinstance(rubric, UserRubric) and scikit_learn_metric(rubric.function.value):
                 raise ValueError(f"the metric {rubric.name} cannot take sample_weight")
         dtype = np.dtype(dtype)
         if dtype not in (np.float32, np.float64):
@@ -141,22 +135,13 @@ class Evaluator:
         data, rubrics, self._pset, repeats, steps, self._n_jobs, threshold, device = state
         # Whether it, or a copy in another process, can have fitted anyone's linear weights.
         self._may_have_fitted = False
-        self._scorer = Scorer(
-            rubrics, Runner(data, steps, thread_count(self._n_jobs), threshold, device), repeats
-        )
+        runner = Runner(data, steps, thread_count(self._n_jobs), threshold, device)
+        self._scorer = Scorer(rubrics, runner, repeats)
 
-    def _state(self, data: Data, pset: Any) -> tuple[Any, ...]:
+    def _state(self, data: Data, pset: gp.PrimitiveSetTyped) -> tuple[Any, ...]:
         scorer, runner = self._scorer, self._scorer.runner
-        return (
-            data,
-            scorer.rubrics,
-            pset,
-            scorer.repeats,
-            runner.steps,
-            self._n_jobs,
-            runner.threshold,
-            runner.device,
-        )
+        options = (scorer.repeats, runner.steps, self._n_jobs, runner.threshold, runner.device)
+        return data, scorer.rubrics, pset, *options
 
     def __getstate__(self) -> tuple[Any, ...]:
         self._may_have_fitted = True
@@ -177,7 +162,7 @@ class Evaluator:
         return tuple(np.repeat(signs, self._scorer.widths).tolist())
 
     @property
-    def pset(self) -> Any:
+    def pset(self) -> gp.PrimitiveSetTyped | None:
         return self._pset
 
     @property
@@ -190,15 +175,11 @@ class Evaluator:
 
     def description(self) -> dict[str, Any]:
         """Return what decides the scores, with a digest in place of the data."""
-        scorer, data = self._scorer, self._scorer.data
+        scorer, runner, data = self._scorer, self._scorer.runner, self._scorer.data
         digest = hashlib.sha256(repr((data.names, data.columns.shape)).encode())
         for array in (data.columns, data.targets, data.weights):
             digest.update(array.reshape(-1).view(np.uint8).data)
-        options = {
-            "repeats": scorer.repeats,
-            "steps": scorer.runner.steps,
-            "threshold": scorer.runner.threshold,
-        }
+        options = {"repeats": scorer.repeats, "steps": runner.steps, "threshold": runner.threshold}
         return {"data": digest.hexdigest()[:16], "rubrics": list(self.rubrics), **options}
 
     @property
@@ -210,28 +191,28 @@ class Evaluator:
         """The labels that outputs stand for, if a rubric classifies."""
         return self._scorer.data.classes
 
-    def __call__(self, individual: Any) -> tuple[float, ...]:
+    def __call__(self, individual: Individual) -> tuple[float, ...]:
         return tuple(self._scores(self._scorer, [individual])[0].tolist())
 
-    def batch(self, individuals: Iterable[Any]) -> np.ndarray:
+    def batch(self, individuals: Iterable[Individual]) -> np.ndarray:
         """Return one row of scores per individual."""
         return self._scores(self._scorer, list(individuals))
 
-    def errors(self, individuals: Iterable[Any]) -> np.ndarray:
+    def errors(self, individuals: Iterable[Individual]) -> np.ndarray:
         """Return each individual's absolute error on each case, whatever the rubrics are.
 
         With labels for targets, an error is 1 for a miss and 0 for a hit.
         """
-        if isinstance(individuals, Rows):
+        if isinstance(individuals, Subpopulation):
             return self._case_scorer().score(individuals, int)
         return self._scores(self._case_scorer(), list(individuals))
 
-    def score_rows(
-        self, rows: Rows, individual_at: Callable[[int], Any]
+    def score_arrays(
+        self, genomes: Subpopulation, individual_at: Callable[[int], Individual]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Score a population in arrays. Return the scores, and the sizes or NaN."""
-        sizes = np.full(len(rows.chosen), np.nan)
-        return self._scorer.score(rows, individual_at, sizes), sizes
+        sizes = np.full(len(genomes.chosen), np.nan)
+        return self._scorer.score(genomes, individual_at, sizes), sizes
 
     def first_scorer(self) -> Scorer:
         """Return a scorer of programs by the first rubric alone."""
@@ -245,7 +226,7 @@ class Evaluator:
             raise ValueError("errors need y")
         return Scorer([RUBRICS["cases"]], self._scorer.runner, self._scorer.repeats)
 
-    def subset(self, cases: Any) -> "Evaluator":
+    def subset(self, cases: ArrayLike) -> "Evaluator":
         """Return an Evaluator like this one on some of its rows, given as indices or a mask."""
         return self._on(self._scorer.data.subset(cases))
 
@@ -262,46 +243,43 @@ class Evaluator:
         other._scorer.runner.memories = {}
         return other
 
-    def fit(self, individual: Any) -> Any:
+    def fit(self, individual: Individual) -> Individual:
         """Fit the weights of ``linker="linear"`` to this data, store them and return `individual`.
 
         An individual that has no such weights is returned as it is.
         """
-        if isinstance(individual, Genome) and individual._layout.n_weights:
-            population = individual._population()
+        if isinstance(individual, Genome) and layout_of(individual).n_weights:
+            population = Population.of([individual])
             self._scorer.runner.fit(population, np.zeros(1, np.int64))
-            individual._data = population.content(0)
+            population.store(0, individual)
             self._may_have_fitted = True
         return individual
 
-    def _scores(self, scorer: Scorer, individuals: list[Any]) -> np.ndarray:
+    def _scores(self, scorer: Scorer, individuals: list[Individual]) -> np.ndarray:
         if not individuals:
             return np.empty((0, sum(scorer.widths)))
         scores = None
         for positions, block in blocks(individuals, self._pset):
-            members = (
-                individuals
-                if len(positions) == len(individuals)
-                else [individuals[p] for p in positions]
-            )
+            is_everyone = len(positions) == len(individuals)
+            members = individuals if is_everyone else [individuals[p] for p in positions]
             if not isinstance(block, Population):
                 own = scorer.score(block, members.__getitem__)
             elif not block.layout.n_weights:
-                own = scorer.score(Rows(block, np.arange(len(block))), members.__getitem__)
+                own = scorer.score(block.whole(), members.__getitem__)
             else:
                 self._recover_weights(members, block)
                 fitted = functools.partial(_with_weights, members, block)
-                own = scorer.score(Rows(block, np.arange(len(block))), fitted)
+                own = scorer.score(block.whole(), fitted)
                 for index in range(len(block)):
                     fitted(index)
-            if members is individuals:
+            if is_everyone:
                 return own
             scores = np.empty((len(individuals), own.shape[1])) if scores is None else scores
             scores[positions] = own
         assert scores is not None
         return scores
 
-    def _recover_weights(self, members: Sequence[Any], block: Population) -> None:
+    def _recover_weights(self, members: Sequence[Individual], block: Population) -> None:
         """Fit again the weights that were lost with the process that scored their individual.
 
         Only the training data gives that fitness, and weights fitted to other data must not stay.
@@ -311,7 +289,7 @@ class Evaluator:
         if lost:
             copies = [copy.copy(members[k]) for k in lost]
             fitted = functools.partial(_with_weights, copies, trial := block.take(np.array(lost)))
-            scores = self._scorer.score(Rows(trial, np.arange(len(lost))), fitted)
+            scores = self._scorer.score(trial.whole(), fitted)
             for position, own in zip(lost, scores):
                 fitness = members[position].fitness.values
                 if not self._reproduces(own, fitness):
@@ -331,7 +309,7 @@ class Evaluator:
             and (self._may_have_fitted or bool(is_distinctive(scores, self.n_cases).any()))
         )
 
-    def check_fitness(self, fitness: Any) -> None:
+    def check_fitness(self, fitness: base.Fitness | None) -> None:
         """Refuse a fitness whose weights contradict the rubrics, and so would breed the worst."""
         given, needed = getattr(fitness, "weights", None), self.weights
         if given is not None and (
@@ -343,42 +321,36 @@ class Evaluator:
             )
 
 
-def _with_weights(members: Sequence[Any], population: Population, index: int) -> Any:
-    members[index]._data = population.content(index)
-    return members[index]
-
-
-def has_stale_weights(individual: Any) -> bool:
-    is_linear = isinstance(individual, Genome) and individual._layout.n_weights > 0
-    return is_linear and individual.weights is None
+def _with_weights(members: Sequence[Individual], population: Population, index: int) -> Individual:
+    return population.store(index, members[index])
 
 
 def fitted_copies(evaluator: Evaluator, individuals: Any) -> Any:
-    """Return a list or `Rows` in which copies with fitted weights stand for those that lack any."""
+    """Return a list or `Subpopulation` with fitted copies in place of those that are stale."""
     runner = evaluator._scorer.runner
-    if isinstance(individuals, Rows):
+    if isinstance(individuals, Subpopulation):
         population, chosen = individuals.population, individuals.chosen
         if not population.layout.n_weights:
             return individuals
         if len(stale := np.flatnonzero(np.isnan(population.weights[chosen, 0]))):
             population, chosen = population.take(chosen), np.arange(len(chosen))
             runner.fit(population, stale)
-        return Rows(population, chosen)
+        return Subpopulation(population, chosen)
     individuals = list(individuals)
     by_layout: dict[int, list[Any]] = {}
     for position, individual in enumerate(individuals):
         if has_stale_weights(individual):
             individuals[position] = copy.copy(individual)
-            by_layout.setdefault(id(individual._layout), []).append(individuals[position])
+            by_layout.setdefault(id(layout_of(individual)), []).append(individuals[position])
     for copies in by_layout.values():
-        population = Population.of(copies[0]._layout, [each._data for each in copies])
+        population = Population.of(copies)
         runner.fit(population, np.arange(len(copies)))
-        for index in range(len(copies)):
-            _with_weights(copies, population, index)
+        for index, each in enumerate(copies):
+            population.store(index, each)
     return individuals
 
 
-def bare(function: Any) -> Any:
+def bare(function: object) -> Any:
     """Undo the wrapping of `toolbox.register`, if it bound no arguments."""
     # A decorator's wrapper copies attributes, so only a plain partial's `func` can be trusted.
     while type(function) is functools.partial and not function.args and not function.keywords:
@@ -386,7 +358,7 @@ def bare(function: Any) -> Any:
     return function
 
 
-def evaluator_in(function: Any, *, required: bool = False) -> Any:
+def evaluator_in(function: object, *, required: bool = False) -> Any:
     """Return the `Evaluator` that `function` is, bare or as `toolbox.register` wraps it."""
     function = bare(function)
     is_plain = isinstance(function, Evaluator) and type(function).__call__ is Evaluator.__call__
@@ -395,7 +367,7 @@ def evaluator_in(function: Any, *, required: bool = False) -> Any:
     return function if is_plain or required else None
 
 
-def evaluators_in(function: Any) -> list[Evaluator]:
+def evaluators_in(function: Callable[..., Any]) -> list[Evaluator]:
     """Return the Evaluators that `function` is or holds, through decorators and the like."""
     if isinstance(bare(function), Evaluator):
         return [bare(function)]
@@ -410,7 +382,9 @@ def evaluators_in(function: Any) -> list[Evaluator]:
 _accepted: weakref.WeakKeyDictionary[Any, tuple[float, ...]] = weakref.WeakKeyDictionary()
 
 
-def check_wrapper(function: Any, individuals: Sequence[Any], scores: Sequence[Any]) -> None:
+def check_wrapper(
+    function: Callable[..., Any], individuals: Sequence[Individual], scores: Sequence[Any]
+) -> None:
     """Refuse weights that contradict an Evaluator inside `function`, unless it turns the sign.
 
     `scores` are what `function` gave for the `individuals`.
@@ -438,7 +412,7 @@ def check_wrapper(function: Any, individuals: Sequence[Any], scores: Sequence[An
 
 
 def _paired_scores(
-    evaluator: Evaluator, individuals: Sequence[Any], scores: Sequence[Any], column: int
+    evaluator: Evaluator, individuals: Sequence[Individual], scores: Sequence[Any], column: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return some of a wrapper's scores, and the Evaluator's for the same individuals."""
     try:
@@ -454,12 +428,12 @@ def _paired_scores(
             inner = evaluator.batch(sample)[:, column]
     except (TypeError, ValueError, LookupError):  # the wrapper uses it for something else
         return np.empty(0), np.empty(0)
-    usable = ~(has_failed(outer) | has_failed(inner))
+    usable = ~(has_failed_weighted(outer) | has_failed_weighted(inner))
     return outer[usable], inner[usable]
 
 
 def map(
-    function: Callable[..., Any], individuals: Iterable[Any], *more: Iterable[Any]
+    function: Callable[..., Any], individuals: Iterable[Individual], *more: Iterable[Any]
 ) -> list[Any]:
     """Like the built-in map, but an `Evaluator` scores all individuals in one compiled call.
 

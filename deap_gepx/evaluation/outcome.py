@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from deap_gepx.evaluation.runner import Block, Result, Runner
-from deap_gepx.genomes.layout import MACHINE
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.printer import format_program
 
@@ -46,7 +45,7 @@ class Outcome:
 
     def sizes(self) -> np.ndarray:
         block = self._block
-        if isinstance(block, Batch) or block._layout.kind != MACHINE or block._layout.in_order:
+        if isinstance(block, Batch) or block.population.layout.has_fixed_order:
             return self.programs.sizes
         return block.population.sizes(block.chosen)
 

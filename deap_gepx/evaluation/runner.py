@@ -10,18 +10,16 @@ from deap_gepx._jit.randomness import seed_from
 from deap_gepx.engine.arrays import outputs_in_python
 from deap_gepx.engine.fitting.least_squares import linear_weights
 from deap_gepx.engine.fitting.marquardt import Problem
-from deap_gepx.engine.machines.frame import lower_machines
 from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.reducers import Reducer, moments
 from deap_gepx.engine.score_cache import Memory
 from deap_gepx.engine.tiles import Folding, fold_outputs, folding, interpret
 from deap_gepx.evaluation.data import Data
-from deap_gepx.genomes.machine_layout import MachineLayout
-from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.genomes.population import Population, Subpopulation
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.linear import link_linear
 
-Block = Rows | Batch
+Block = Subpopulation | Batch
 _NO_OUTPUTS = np.empty((0, 0, 0))
 
 
@@ -33,9 +31,7 @@ class Result(NamedTuple):
 
 
 def output_count(block: Block) -> int:
-    if isinstance(block, Batch):
-        return block.outputs.shape[1]
-    return block._layout.n_outputs
+    return block.outputs.shape[1] if isinstance(block, Batch) else block.population.layout.n_outputs
 
 
 @functools.cache
@@ -101,14 +97,6 @@ class Runner:
         totals = known[2].totals(batch, lambda missing: run(chosen=missing)[0])
         return Result(totals, _NO_OUTPUTS, None, batch)
 
-    def parts(self, population: Population, chosen: np.ndarray) -> Batch:
-        """Express genomes whose order is fixed, leaving a linear linker's parts as outputs."""
-        layout = population.layout
-        if self.steps is None or not isinstance(layout, MachineLayout):
-            return population.parts(chosen)
-        machines = layout.machines(population.sites, population.lengths, chosen, self.steps)
-        return lower_machines(machines, layout.outputs, False, 0)
-
     def fitting_targets(self) -> np.ndarray:
         """Return what least squares aims at. Two classes lie 1 either side of the threshold."""
         data = self.data
@@ -139,12 +127,11 @@ class Runner:
 
     def fit(self, population: Population, chosen: np.ndarray) -> Batch:
         """Fit and store the linear weights of the `chosen` genomes. Return their parts."""
-        parts = self.parts(population, chosen)
+        parts = population.parts(chosen, self.steps)
         n = parts.outputs.shape[1] + 1
         fold = self.folding([Reducer(moments, width=1 + n + n * n)], stop_at_failure=True)
-        totals = self.run_programs(
-            parts, fold._replace(targets=self.fitting_targets()), False
-        ).totals
+        fold = fold._replace(targets=self.fitting_targets())
+        totals = self.run_programs(parts, fold, False).totals
         population.weights[chosen] = linear_weights(totals, n - 1, float(np.finfo(self.dtype).eps))
         return parts
 
@@ -154,42 +141,36 @@ class Runner:
             return block
         population, chosen = block.population, block.chosen
         if not population.layout.n_weights:
-            return self.parts(population, chosen)
+            return population.parts(chosen, self.steps)
         stale = chosen[np.isnan(population.weights[chosen, 0])]
         parts = self.fit(population, stale) if len(stale) else None
         if parts is None or len(stale) < len(chosen):
-            parts = self.parts(population, chosen)
+            parts = population.parts(chosen, self.steps)
         return link_linear(parts, population.weights[chosen])
 
     def run(self, block: Block, fold: Folding, keep_outputs: bool, keep_state: bool) -> Result:
-        layout = None if isinstance(block, Batch) else block._layout
-        if not isinstance(layout, MachineLayout):
-            if keep_state:
-                raise TypeError("a rubric over the state is for register machines only")
-            return self.run_programs(self.programs(block), fold, keep_outputs)
-        if layout.in_order and not keep_state:
+        if keep_state and (isinstance(block, Batch) or not block.population.layout.n_states):
+            raise TypeError("a rubric over the state is for register machines only")
+        if isinstance(block, Batch) or (block.population.layout.has_fixed_order and not keep_state):
             return self.run_programs(self.programs(block), fold, keep_outputs)
 
-        assert isinstance(block, Rows)
-        population = block.population
-        machines = layout.machines(population.sites, population.lengths, block.chosen, self.steps)
-        n_kept = len(layout.connectors) if keep_state else layout.outputs
-        seed = 0 if layout.in_order else seed_from(None)
-        if layout.order == "random" and self._gpu is not None:
-            column_of = self.data.column_of(layout.table.inputs)
-            run = functools.partial(self._gpu.run_random_order, machines, column_of)
-            if not keep_state and not layout.n_weights:
+        layout = block.population.layout
+        n_kept = layout.n_states if keep_state else layout.n_parts
+        seed = 0 if layout.has_fixed_order else seed_from(None)
+        code = layout.one_run(block.population, block.chosen, self.steps, n_kept, seed)
+        columns, column_of = self.data.columns, self.data.column_of(layout.table.inputs)
+        if isinstance(code, Batch):
+            if not keep_state:
+                return self.run_programs(code, fold, keep_outputs)._replace(programs=None)
+            state = self.run_programs(code, self.folding((), False), True).outputs
+        elif self._gpu is not None:
+            run = functools.partial(self._gpu.run_random_order, code, column_of)
+            if not keep_state:
                 return Result(*run(fold, n_kept, seed, keep_outputs=keep_outputs))
             state = run(self.folding((), False), n_kept, seed, keep_outputs=True)[1]
-        elif layout.order == "random":
-            columns, column_of = self.data.columns, self.data.column_of(layout.table.inputs)
-            state = run_random_order(machines, columns, column_of, n_kept, seed, self.n_threads)
         else:
-            batch = lower_machines(machines, n_kept, not layout.in_order, seed)
-            if not keep_state:
-                return self.run_programs(batch, fold, keep_outputs)._replace(programs=None)
-            state = self.run_programs(batch, self.folding((), False), True).outputs
+            state = run_random_order(code, columns, column_of, n_kept, seed, self.n_threads)
         if layout.n_weights:
             return self.run_programs(self.programs(block), fold, keep_outputs)._replace(state=state)
-        outputs = np.ascontiguousarray(state[:, n_kept - layout.outputs :])
+        outputs = np.ascontiguousarray(state[:, n_kept - layout.n_parts :])
         return Result(fold_outputs(outputs, fold), outputs, state)

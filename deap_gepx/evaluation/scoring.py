@@ -10,8 +10,7 @@ from deap_gepx.engine.tiles import Folding
 from deap_gepx.evaluation.outcome import Outcome, mean_of
 from deap_gepx.evaluation.rubrics import Rubric, UserLoss
 from deap_gepx.evaluation.runner import Block, Result, Runner, output_count
-from deap_gepx.genomes.machine_layout import MachineLayout
-from deap_gepx.genomes.population import Rows
+from deap_gepx.genomes.population import Subpopulation
 from deap_gepx.ir.batch import Batch
 
 # Blocks are cut so that their code stays in the cache and their outputs in this much memory.
@@ -46,13 +45,11 @@ class Scorer:
     def _chunk_size(self, block: Block) -> int:
         kept = output_count(block) * ("outputs" in self.reads)
         size = _MAX_INDIVIDUALS
-        if isinstance(block, Rows):
-            layout, n_sites = block._layout, block.population.sites.shape[1]
-            if isinstance(layout, MachineLayout):
-                n_sites = 3 * (self.runner.steps or n_sites * layout.cycles)
-                if "state" in self.reads or layout.order == "random":
-                    kept = len(layout.connectors) if "state" in self.reads else layout.outputs
-            size = min(size, _MAX_NODES // max(n_sites, 1))
+        if isinstance(block, Subpopulation):
+            layout, n_rows = block.population.layout, block.population.sites.shape[1]
+            n_nodes, always_kept = layout.footprint(n_rows, self.runner.steps)
+            kept = layout.n_states if "state" in self.reads else max(kept, always_kept)
+            size = min(size, _MAX_NODES // max(n_nodes, 1))
         if kept:
             size = min(size, _MAX_OUTPUT_BYTES // (8 * kept * self.data.n_rows * self.repeats))
         return max(size, 1)
@@ -81,7 +78,7 @@ class Scorer:
         runs, places = list[Result](), [0] * len(self.rubrics)
         if self._runs:
             fold, places = self._folding(output_count(block))
-            source = block.table if isinstance(block, Batch) else block._layout
+            source = block.table if isinstance(block, Batch) else block.population.layout
             for _ in range(self.repeats if self.repeats > 1 and source.is_stochastic else 1):
                 runs.append(
                     self.runner.run(block, fold, "outputs" in self.reads, "state" in self.reads)

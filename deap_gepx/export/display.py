@@ -3,12 +3,14 @@
 import functools
 import html
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from deap_gepx.engine.program import Program
 from deap_gepx.export.regions import COLOURS, MEANINGS, Cell, cells_of
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.machine import RegisterMachine
+from deap_gepx.genomes.genome import Genome, has_stale_weights, layout_of
+
+Shown = TypeVar("Shown")
 
 MAX_SYMBOLS = 1000
 MAX_CHARACTERS = 20_000
@@ -21,9 +23,9 @@ def _block(text: str) -> str:
     return f'<pre style="{style}">{html.escape(text)}</pre>'
 
 
-def _never_failing(render: Callable[[Any], str]) -> Callable[[Any], str]:
+def _never_failing(render: Callable[[Shown], str]) -> Callable[[Shown], str]:
     @functools.wraps(render)
-    def guarded(shown: Any) -> str:
+    def guarded(shown: Shown) -> str:
         try:
             return render(shown)
         except Exception as error:  # a home-made operator can leave content that is refused
@@ -50,16 +52,16 @@ def program_html(program: Program) -> str:
 
 @_never_failing
 def chromosome_html(chromosome: Chromosome) -> str:
-    layout = chromosome._layout
+    layout = layout_of(chromosome)
     if layout.genes * layout.length > MAX_SYMBOLS:
         genes = _block(f"{type(chromosome).__name__} of {layout.genes * layout.length} symbols")
     else:
         genes = "".join(f"<div>{''.join(map(_cell, row))}</div>" for row in cells_of(chromosome))
-    if layout.n_weights and chromosome.weights is None:
+    if has_stale_weights(chromosome):
         return genes + _block("the linear weights are stale: call ev.fit(individual)")
-    return genes + program_html(chromosome._form())
+    return genes + program_html(Genome.express(chromosome))
 
 
 @_never_failing
-def machine_html(machine: RegisterMachine) -> str:
+def machine_html(machine: Genome) -> str:
     return _block(repr(machine) if len(machine) > MAX_SYMBOLS else str(machine))

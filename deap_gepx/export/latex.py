@@ -2,11 +2,13 @@
 
 import functools
 import re
-from typing import Any
+
+from deap import gp
 
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import printable
-from deap_gepx.export.symbolic import to_sympy
+from deap_gepx.export.symbolic import Expr, to_sympy
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.primitives.builtins import sp
 
 # These are written in math mode, as LaTeX, MathJax and KaTeX disagree on escapes inside \text.
@@ -28,19 +30,19 @@ def _as_text(name: str) -> str:
 
 
 @functools.cache
-def _printer_class() -> Any:
+def _printer_class() -> type:
     from sympy.printing.latex import LatexPrinter
 
     class Printer(LatexPrinter):
         """Sympy's own reads names as markup: Greek letters, accents and subscripts."""
 
-        def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
+        def _print_Symbol(self, symbol: Expr, style: str = "plain") -> str:
             if variable := _VARIABLE.fullmatch(symbol.name):
                 letter, index = variable.groups()
                 return f"{letter}_{{{index}}}" if index else letter
             return _as_text(symbol.name)
 
-        def _print_AppliedUndef(self, call: Any, exp: str | None = None) -> str:
+        def _print_AppliedUndef(self, call: Expr, exp: str | None = None) -> str:
             operands = ", ".join(map(self._print, call.args))
             text = rf"{_as_text(call.func.__name__)}\left({operands}\right)"
             return text if exp is None else f"{text}^{{{exp}}}"
@@ -48,7 +50,7 @@ def _printer_class() -> Any:
     return Printer
 
 
-def latex_of(expression: Any) -> str:
+def latex_of(expression: Expr) -> str:
     r"""Return the LaTeX of a sympy expression, or of a tuple of them, with names kept as text.
 
     Examples
@@ -66,8 +68,8 @@ def latex_of(expression: Any) -> str:
 
 
 def to_latex(
-    individual: Any,
-    pset: Any = None,
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
     *,
     digits: int | None = None,
     simplify: bool = False,

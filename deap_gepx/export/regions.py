@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from deap_gepx.export.labels import label_of
-from deap_gepx.genomes.binary import BinaryChromosome
 from deap_gepx.genomes.chromosome import Chromosome
+from deap_gepx.genomes.genome import layout_of
 
 COLOURS = {
     "function": "#9ecae9",
@@ -45,8 +45,8 @@ def _regions(symbols: list[Any], coding: list[int], is_padded: bool) -> list[str
 
 def cells_of(chromosome: Chromosome) -> list[list[Cell]]:
     """Return one row per gene, with one cell per symbol."""
-    layout, rows = chromosome._layout, []
-    bits = "".join(map(str, chromosome)) if isinstance(chromosome, BinaryChromosome) else ""
+    layout, rows = layout_of(chromosome), []
+    bits = "".join(map(str, chromosome)) if layout.has_codons else ""
     codons = (bits[at : at + layout.codon] for at in range(0, len(chromosome), layout.codon))
     for gene, symbols in enumerate(chromosome.genes):
         regions = _regions(symbols, chromosome.coding_region(gene), layout.repair == "pad")

@@ -44,21 +44,21 @@ _ELEMENTARY = (
 )
 
 
-def _rebuilt(expression: Any, operands: list[Any]) -> Any:
+def _rebuilt(expression: sympy.Expr, operands: list[sympy.Expr]) -> sympy.Expr:
     # Evaluating a function of symbols that are not declared real brings in imaginary parts.
     if isinstance(expression, _CAN_STAY_UNEVALUATED) and not isinstance(expression, _ARITHMETIC):
         return expression.func(*operands, evaluate=False)
     return expression.func(*operands)
 
 
-def substituted(expression: Any, replacements: dict[Any, Any]) -> Any:
+def substituted(expression: sympy.Expr, replacements: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
     """Like sympy's ``xreplace``, but evaluate only sums and products."""
     if expression in replacements or not expression.args:
         return replacements.get(expression, expression)
     return _rebuilt(expression, [substituted(arg, replacements) for arg in expression.args])
 
 
-def _masked(expression: Any, unknowns: dict[Any, Any]) -> Any:
+def _masked(expression: sympy.Expr, unknowns: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
     if isinstance(expression, _ELEMENTARY):
         return expression.func(*(_masked(arg, unknowns) for arg in expression.args))
     if expression.is_Atom and expression.is_number:
@@ -66,7 +66,7 @@ def _masked(expression: Any, unknowns: dict[Any, Any]) -> Any:
     return unknowns.setdefault(expression, sympy.Symbol(f"u{len(unknowns)}", real=True))
 
 
-def _agrees(original: Any, candidate: Any, symbols: list[Any]) -> bool:
+def _agrees(original: sympy.Expr, candidate: sympy.Expr, symbols: list[sympy.Expr]) -> bool:
     """Compare in floats, as sympy's rules hold for complex numbers and exact constants."""
     rng = np.random.default_rng(0)
     probes = rng.normal(size=(len(symbols), 600)) * np.repeat([0.1, 1, 10], 200)
@@ -79,12 +79,12 @@ def _agrees(original: Any, candidate: Any, symbols: list[Any]) -> bool:
     return bool(is_real.any() and np.allclose(after[is_real], before[is_real], 1e-9, 1e-12))
 
 
-def _simplest(expression: Any) -> Any:
+def _simplest(expression: sympy.Expr) -> sympy.Expr:
     if not isinstance(expression, _ELEMENTARY):
         if not isinstance(expression, Application):
             return expression  # a guard's test stays as written, so it holds at the same points
         return _rebuilt(expression, list(map(_simplest, expression.args)))
-    unknowns: dict[Any, Any] = {}
+    unknowns: dict[sympy.Expr, sympy.Expr] = {}
     try:
         masked = _masked(expression, unknowns)
         shorter = sympy.simplify(masked, ratio=1)
@@ -115,7 +115,7 @@ def _pickled(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def simplified(expressions: list[Any]) -> list[Any]:
+def simplified(expressions: list[sympy.Expr]) -> list[sympy.Expr]:
     """Return the expressions simplified, or as they are if that takes over `MAX_SECONDS`."""
     try:
         worker = subprocess.run(

@@ -5,9 +5,12 @@ import math
 import unicodedata
 from typing import Any
 
+from deap import gp
+
 from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.ir.expression import Expression, constant_of, fold
 from deap_gepx.ir.printer import part_prefix
 from deap_gepx.primitives.table import FUNCTION, INPUT
@@ -47,8 +50,8 @@ def _literal(value: Any) -> str:
 
 
 def to_source(
-    individual: Any,
-    pset: Any = None,
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
     *,
     name: str = "formula",
     steps: int | None = None,
@@ -104,9 +107,8 @@ def to_source(
         if (role := table.entries[node.code].role) != FUNCTION:
             return names[node.code] if role == INPUT else _literal(constant_of(node, table))
         if all(table.entries[operand.code].role > INPUT for operand in node.operands):
-            texts = [
-                f"np.float64({text})" for text in texts
-            ]  # Python's floats raise on a 0 divisor
+            # Python's floats raise on a 0 divisor.
+            texts = [f"np.float64({text})" for text in texts]
         template = table.records[node.code].source
         call = template.format(*texts) if template else f"{names[node.code]}({', '.join(texts)})"
         assignments.append(f"    {prefix}{len(assignments) + 1} = {call}")

@@ -4,17 +4,25 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from deap import gp
 
 from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.ir.expression import Expression, constant_of, fold, from_batch
 from deap_gepx.primitives.builtins import sp
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
 from deap_gepx.primitives.user.python_calls import on_numbers
+
+if TYPE_CHECKING:
+    from sympy import Expr
+else:  # sympy is loaded only to export
+    Expr = Any
 
 # Sympy writes shared parts out in full, and recurses once per level.
 MAX_EXPANDED_SIZE = 20_000
@@ -24,7 +32,7 @@ MAX_DEPTH = 120
 _STEEP = 64
 
 
-def sympy_number(value: float, digits: int | None = None) -> Any:
+def sympy_number(value: float, digits: int | None = None) -> Expr:
     if not math.isfinite(value):
         return sp.nan if math.isnan(value) else sp.oo if value > 0 else -sp.oo
     if digits is not None:
@@ -37,7 +45,7 @@ def sympy_number(value: float, digits: int | None = None) -> Any:
     return sp.Float(text, digits or max(15, significant))
 
 
-def _extent(expression: Any, known: dict[Any, tuple[int, int]]) -> tuple[int, int]:
+def _extent(expression: Expr, known: dict[Expr, tuple[int, int]]) -> tuple[int, int]:
     """Return the depth of an expression, and its size when written out."""
     if expression not in known:
         depths, sizes = zip((0, 0), *(_extent(arg, known) for arg in expression.args))
@@ -45,7 +53,7 @@ def _extent(expression: Any, known: dict[Any, tuple[int, int]]) -> tuple[int, in
     return known[expression]
 
 
-def _refuse_unwieldy(expression: Any, known: dict[Any, tuple[int, int]]) -> None:
+def _refuse_unwieldy(expression: Expr, known: dict[Expr, tuple[int, int]]) -> None:
     depth, size = _extent(expression, known)
     if depth > MAX_DEPTH:
         raise ValueError(
@@ -58,13 +66,13 @@ def _refuse_unwieldy(expression: Any, known: dict[Any, tuple[int, int]]) -> None
         )
 
 
-def _is_steep(number: Any) -> bool:
+def _is_steep(number: Expr) -> bool:
     if not number.is_Number:
         return False
     return bool(abs(float(number)) > _STEEP or (number.is_Rational and number.q > _STEEP))
 
 
-def _exp(argument: Any, digits: int | None) -> Any:
+def _exp(argument: Expr, digits: int | None) -> Expr:
     """Like sympy's, which takes ``exp(a + 798.2)`` and ``exp(n*log(9*a))`` apart at any cost."""
     from deap_gepx.export.sympy_numbers import bracketed
 
@@ -77,7 +85,7 @@ def _exp(argument: Any, digits: int | None) -> Any:
     return sympy_number(math.exp(float(shift) - whole), digits) * sp.exp(rest + whole)
 
 
-def _if_negative(value: Any, then: Any, otherwise: Any) -> Any:
+def _if_negative(value: Expr, then: Expr, otherwise: Expr) -> Expr:
     from deap_gepx.primitives.sympy_cases import Cases
 
     if then == otherwise or value is sp.nan:
@@ -88,18 +96,18 @@ def _if_negative(value: Any, then: Any, otherwise: Any) -> Any:
 class _Part(NamedTuple):
     """A node's expression. Sympy has one zero and floats have two, so a zero also has a sign."""
 
-    expression: Any
-    zero_sign: Any = 1
+    expression: Expr
+    zero_sign: Expr = 1
 
     @property
-    def sign(self) -> Any:
+    def sign(self) -> Expr:
         """-1 or 1, or an expression that is one of them."""
         return (
             sp.S(self.zero_sign) if self.expression == 0 else _if_negative(self.expression, -1, 1)
         )
 
 
-def _in_floats(function: Callable[..., Any], operands: Sequence[_Part]) -> Any:
+def _in_floats(function: Callable[..., Any], operands: Sequence[_Part]) -> Expr:
     """Apply a function of floats for each sign of the operands. Any but a number counts as ±1."""
     if not operands:
         return function()
@@ -114,7 +122,7 @@ class _Exporter:
 
     def __init__(self, table: SymbolTable, digits: int | None) -> None:
         self._table, self._digits = table, digits
-        self._unsafe: dict[Any, frozenset[Any]] = {}
+        self._unsafe: dict[Expr, frozenset[Expr]] = {}
 
     def apply(self, code: int, index: int, parts: list[_Part]) -> _Part:
         record, name = self._table.records[code], self._table.entries[code].name
@@ -137,7 +145,7 @@ class _Exporter:
             result, _in_floats(lambda *a: int(math.copysign(1, record.function(*a))), parts)
         )
 
-    def _folded(self, record: Primitive, parts: list[_Part]) -> Any:
+    def _folded(self, record: Primitive, parts: list[_Part]) -> Expr:
         """As floats, constants stay real and a tower of powers cannot take for ever."""
         from deap_gepx.export.sympy_numbers import unsafe_numbers
 
@@ -147,12 +155,12 @@ class _Exporter:
             if not unsafe_numbers(exact, self._unsafe):
                 return exact
 
-        def number(*values: float) -> Any:
+        def number(*values: float) -> Expr:
             return sympy_number(float(on_numbers(record.function, values)), self._digits)
 
         return _in_floats(number, parts) if record.builtin else number(*map(float, operands))
 
-    def _evaluated(self, record: Primitive, operands: list[Any]) -> Any:
+    def _evaluated(self, record: Primitive, operands: list[Expr]) -> Expr:
         from deap_gepx.export.sympy_numbers import bracketed, unsafe_numbers
 
         form: Any = record.sympy
@@ -172,12 +180,12 @@ class _Exporter:
         return result.xreplace({sp.zoo: sp.oo})
 
 
-def _expressions(program: Program, digits: int | None) -> list[Any]:
+def _expressions(program: Program, digits: int | None) -> list[Expr]:
     """Return one expression per output, with `Cases` where it branches."""
     from deap_gepx.primitives.sympy_cases import without_piecewise
 
     table, numbers = program.table, itertools.count()
-    exporter, extents = _Exporter(table, digits), dict[Any, tuple[int, int]]()
+    exporter, extents = _Exporter(table, digits), dict[Expr, tuple[int, int]]()
 
     def visit(node: Expression, operands: list[_Part]) -> _Part:
         entry, index, value = table.entries[node.code], next(numbers), constant_of(node, table)
@@ -196,14 +204,14 @@ def _expressions(program: Program, digits: int | None) -> list[Any]:
 
 
 def to_sympy(
-    individual: Any,
-    pset: Any = None,
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
     *,
     digits: int | None = None,
     simplify: bool = False,
     steps: int | None = None,
     rng: Rng = None,
-) -> Any:
+) -> Expr:
     """Return the formula as a sympy expression, or a tuple of them if there are several outputs.
 
     Protected functions export with their guards, and a user's function with no sympy form as a

@@ -1,22 +1,21 @@
 """Export to DEAP's `PrimitiveTree`."""
 
-from typing import Any
-
 from deap import gp
 
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.ir.batch import MAX_NODES
 from deap_gepx.ir.expression import from_batch, in_order
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
 
 
-def _leaf(entry: Entry, value: Any, pset: Any) -> gp.Terminal:
+def _leaf(entry: Entry, value: object, pset: gp.PrimitiveSetTyped | None) -> gp.Terminal:
     node = pset.mapping.get(entry.name) if pset is not None else None
     if entry.role == CONSTANT and isinstance(node, type):
         # The set's own class, so that `gp.mutEphemeral` knows it.
-        constant: Any = object.__new__(node)
+        constant: gp.Terminal = object.__new__(node)
         constant.value = value
         return constant
     if entry.role == CONSTANT or (entry.role == FIXED and entry.name == str(entry.value)):
@@ -26,7 +25,7 @@ def _leaf(entry: Entry, value: Any, pset: Any) -> gp.Terminal:
     return node or gp.Terminal(entry.name, True, object)
 
 
-def _function(code: int, table: SymbolTable, pset: Any) -> gp.Primitive:
+def _function(code: int, table: SymbolTable, pset: gp.PrimitiveSetTyped | None) -> gp.Primitive:
     entry = table.entries[code]
     if pset is None:
         return gp.Primitive(entry.name, [object] * entry.arity, object)
@@ -41,7 +40,13 @@ def _function(code: int, table: SymbolTable, pset: Any) -> gp.Primitive:
     return pset.mapping[entry.name if entry.name in names else names[0]]
 
 
-def to_tree(individual: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None) -> Any:
+def to_tree(
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
+    *,
+    steps: int | None = None,
+    rng: Rng = None,
+) -> gp.PrimitiveTree | tuple[gp.PrimitiveTree, ...]:
     """Return the formula as a `deap.gp.PrimitiveTree`, or a tuple of them for several outputs.
 
     With `pset`, the tree is made of that set's own nodes, and a linker that it lacks is refused.

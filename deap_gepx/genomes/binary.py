@@ -11,32 +11,33 @@ import functools
 from typing import Any, Self
 
 import numpy as np
+from deap import gp
+from numpy.typing import ArrayLike
 
 from deap_gepx._checks import one_of, whole_number
-from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
+from deap_gepx._jit.policy import Record, allocating, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, below, undisturbed
-from deap_gepx.genomes.chromosome import SITE, Chromosome, split_genes
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
+from deap_gepx.genomes.chromosome import SITE, Chromosome
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import count_ephemerals, draw_constant, draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.items import symbol_items
-from deap_gepx.genomes.layout import BINARY, CODE, VALUE, drawn_constants, unpack
+from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout, drawn_constants, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
+from deap_gepx.primitives.table import CONSTANT, SymbolTable
 
 _DROPPED = -1
 
 
 @inline
-def codon_symbol(sites: np.ndarray, start: int, spec: Record) -> int:
-    """Return the code of the codon at row `start`."""
+def codon_symbol(genome: np.ndarray, row: int, spec: Record) -> int:
+    """Return the code of the codon at row `row`."""
     index = 0.0
     for bit in range(1, spec.codon):
-        index = 2.0 * index + sites[start + bit, CODE]
-    first = spec.n_functions if sites[start, CODE] else 0
-    count = spec.n_terminals if sites[start, CODE] else spec.n_functions
+        index = 2.0 * index + genome[row + bit, CODE]
+    first = spec.n_functions if genome[row, CODE] else 0
+    count = spec.n_terminals if genome[row, CODE] else spec.n_functions
     wrapped = int(np.int32(np.uint32(index) % np.uint32(count)))
     return _DROPPED if spec.drop and index >= count else first + wrapped
 
@@ -69,22 +70,9 @@ def write_codon(sites: np.ndarray, start: int, code: int, turns: int, spec: Reco
         sites[start + bit, CODE] = index >> (spec.codon - 1 - bit) & 1
 
 
-@helper
-def draw_codon_value(
-    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray, stream: Pointer
-) -> float:
-    """Draw from the ephemeral that a codon spells, or else from any: a flip may bring it in."""
-    code = codon_symbol(sites, start, spec)
-    if code != _DROPPED and symbols[code].role == CONSTANT:
-        return draw_value(symbols[code], stream)
-    return draw_constant(spec, symbols, stream)
-
-
-@kernel
-def _draw(packed: bytes, content: bytearray, seed: int) -> None:
-    spec, symbols = unpack(packed)
-    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
-    stream = stack_cell(np.uint64(seed))
+@allocating
+def draw_codons(sites: np.ndarray, context: Context) -> None:
+    spec, symbols, stream = context
     n_ephemerals = count_ephemerals(spec, symbols)
     for row in range(spec.header, len(sites)):
         if (row - spec.header) % spec.codon:
@@ -134,9 +122,52 @@ class BinaryLayout(ChromosomeLayout):
     spare: str
     extra: int
 
-    kind = BINARY
-    reader = Reader(read_codons)
-    draw = _draw
+    has_codons = True
+    read_gene, draw_sites = read_codons, draw_codons
+    read_symbol = staticmethod(codon_symbol)
+    # A flip may bring in any codon's constant.
+    holds_constant = staticmethod(Layout.holds_constant)
+
+    @staticmethod
+    @inline
+    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
+        genome[row, CODE] = 1.0 - genome[row, CODE]
+
+    @staticmethod
+    @helper
+    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
+        """Draw from the ephemeral that the codon spells, or else from any."""
+        spec, symbols, stream = context
+        code = codon_symbol(genome, row, spec)
+        if code != _DROPPED and symbols[code].role == CONSTANT:
+            return draw_value(symbols[code], stream)
+        return draw_constant(spec, symbols, stream)
+
+    @staticmethod
+    @inline
+    def write_constant(
+        sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
+    ) -> None:
+        if is_new:
+            write_codon(sites, 0, code, 0, spec)
+        if symbols[code].role == CONSTANT:
+            for bit in range(spec.codon):
+                sites[bit, VALUE] = value
+
+    @classmethod
+    def for_genes(
+        cls,
+        table: SymbolTable,
+        genes: list[Gene],
+        *,
+        length: int | None = None,
+        linker: Linker = "add",
+        repair: str = "pass",
+        spare: str = "wrap",
+        extra: int = 0,
+    ) -> Self:
+        length = max(map(len, genes)) if length is None else length
+        return chromosome_layout(table, cls, length, len(genes), linker, repair, spare, extra)
 
     def __post_init__(self) -> None:
         one_of("spare", self.spare, ("wrap", "drop"))
@@ -152,7 +183,9 @@ class BinaryLayout(ChromosomeLayout):
         return self.genes * self.length * self.codon + self.extra
 
     def spec(self) -> dict[str, float]:
-        return {**super().spec(), "drop": self.spare == "drop"}
+        spec = {**super().spec(), "drop": self.spare == "drop"}
+        # Without an ephemeral, no codon's constant can ever be expressed.
+        return spec if self.table.ephemerals else {**spec, "constants_end": 0}
 
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.header :, VALUE]
@@ -177,7 +210,7 @@ class BinaryLayout(ChromosomeLayout):
         matrix[:, CODE] = 0
         return matrix
 
-    def encode(self, symbols: list[tuple[int, float]]) -> np.ndarray:
+    def encode(self, symbols: Gene) -> np.ndarray:
         codes, values = map(np.array, zip(*symbols))
         if (codes >= self.table.literal).any():
             raise ValueError(
@@ -192,16 +225,7 @@ class BinaryLayout(ChromosomeLayout):
         return sites
 
 
-@per_table
-def binary_layout(
-    table: SymbolTable, length: int, genes: int, linker: Linker, repair: str, spare: str, extra: int
-) -> BinaryLayout:
-    return BinaryLayout(
-        *linked_table(table, linker, genes), genes, length, repair, spare, extra
-    ).interned()
-
-
-def _checked_bits(bits: Any) -> np.ndarray:
+def _checked_bits(bits: ArrayLike) -> np.ndarray:
     array = np.asarray(bits)
     if array.dtype.kind not in "biuf" or not ((array == 0) | (array == 1)).all():
         wrong = next((bit for bit in array.ravel().tolist() if bit not in (0, 1)), bits)
@@ -209,8 +233,8 @@ def _checked_bits(bits: Any) -> np.ndarray:
     return array != 0
 
 
-def bit_population(
-    vectors: Any,
+def read_bits(
+    vectors: ArrayLike,
     table: SymbolTable,
     *,
     genes: int = 1,
@@ -228,12 +252,13 @@ def bit_population(
     if length < 1:
         raise ValueError(f"{bits.shape[1]} bits are too few: a codon has {codon_bits(table)}")
     extra = bits.shape[1] - length * per_symbol
-    layout = binary_layout(table, length, genes, linker, repair, spare, extra)
+    layout = chromosome_layout(table, BinaryLayout, length, genes, linker, repair, spare, extra)
     sites = np.repeat(layout.standard[None], len(bits), axis=0)
     sites[:, layout.header :, CODE] = bits
     return Population(layout, sites, np.full(len(bits), sites.shape[1]))
 
 
+@BinaryLayout.register("binary")
 class BinaryChromosome(Chromosome):
     """Prefix genes spelled in bits. Items are 0 and 1, so stock bit operators work on it.
 
@@ -249,12 +274,12 @@ class BinaryChromosome(Chromosome):
     """
 
     __slots__ = ()
-    _kind = BINARY
+    _layout: BinaryLayout
 
     @classmethod
     def random(
         cls,
-        pset: Any,
+        pset: gp.PrimitiveSetTyped,
         length: int,
         *,
         genes: int = 1,
@@ -275,34 +300,17 @@ class BinaryChromosome(Chromosome):
         extra : int
             Further bits that vary like the rest and are never expressed. See `extra`.
         """
-        layout = binary_layout(table_of(pset), length, genes, linker, repair, spare, extra)
+        options = (length, genes, linker, repair, spare, extra)
+        layout = chromosome_layout(table_of(pset), BinaryLayout, *options)
         return cls._of(layout, layout.random_data(rng))
 
     @classmethod
-    def from_bits(cls, bits: Any, pset: Any, **options: Any) -> Self:
+    def from_bits(cls, bits: Any, pset: gp.PrimitiveSetTyped, **options: Any) -> Self:
         """Make a chromosome from a sequence or a string of bits, with the options of `random`."""
         if isinstance(bits, str):
             bits = [int(bit) if bit in "01" else bit for bit in "".join(bits.split())]
-        population = bit_population([bits], table_of(pset), **options)
+        population = read_bits([bits], table_of(pset), **options)
         return cls(Content(population.layout, population.content(0)))
-
-    @staticmethod
-    def _spell(  # type: ignore[override]
-        symbols: Any,
-        pset: Any,
-        *,
-        length: int | None = None,
-        genes: int | None = None,
-        linker: Linker = "add",
-        repair: str = "pass",
-        spare: str = "wrap",
-        extra: int = 0,
-    ) -> Content:
-        table = table_of(pset)
-        parts = split_genes(symbols, table, genes)
-        length = max(map(len, parts)) if length is None else length
-        layout = binary_layout(table, length, len(parts), linker, repair, spare, extra)
-        return layout.content_of(parts)
 
     def _items(self, sites: np.ndarray) -> list[Any]:
         return sites[:, CODE].astype(np.int64).tolist()

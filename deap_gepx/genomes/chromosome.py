@@ -1,18 +1,20 @@
-"""What prefix, binary and Karva chromosomes share as individuals."""
+"""What all chromosomes share as individuals."""
 
+import dataclasses
 import struct
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from deap import gp
 
 from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
-from deap_gepx.genomes.chromosome_layout import Linker, linked_table
-from deap_gepx.genomes.genome import Content, Genome
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, linked_table
+from deap_gepx.genomes.genome import Content, Genome, has_stale_weights
 from deap_gepx.genomes.items import code_of, symbol_items
-from deap_gepx.genomes.layout import KARVA, MAX_SITES
-from deap_gepx.ir.expression import Expression, to_prefix
+from deap_gepx.genomes.layout import MAX_SITES, UNLINKED
+from deap_gepx.ir.expression import Expression, from_batch, to_prefix
 from deap_gepx.ir.parser import parse
 from deap_gepx.ir.printer import format_program, number_text
 from deap_gepx.primitives.pset import table_of
@@ -39,9 +41,7 @@ def _split_at_linker(
     return terms + filler * (genes - len(terms))
 
 
-def split_genes(
-    symbols: str | Iterable[Any], table: SymbolTable, genes: int | None
-) -> list[list[tuple[int, float]]]:
+def _split_genes(symbols: str | Iterable[Any], table: SymbolTable, genes: int | None) -> list[Gene]:
     """Look symbols up and split them into genes: at each ``|``, or else into equal parts."""
     parts: list[list[tuple[int, float]]] = [[]]
     for symbol in split_symbols(symbols):
@@ -52,7 +52,7 @@ def split_genes(
     if not all(parts):
         raise ValueError("a gene needs at least one symbol")
     if genes is None or whole_number("genes", genes, 1) == len(parts):
-        return parts
+        return list(parts)
     length, rest = divmod(len(parts[0]), genes)
     if len(parts) > 1 or rest:
         raise ValueError(
@@ -65,6 +65,8 @@ class Chromosome(Genome):
     """Genes of a fixed length. Items are symbols: names, and numbers for constants."""
 
     __slots__ = ()
+    _layout: ChromosomeLayout
+    _kind: ClassVar[type[ChromosomeLayout]]
 
     def _items(self, sites: np.ndarray) -> list[Any]:
         return symbol_items(self._layout.table, *sites.T.tolist())
@@ -77,20 +79,18 @@ class Chromosome(Genome):
         if items:
             sites[:] = [code_of(item, table) for item in items]
 
-    def _offset(self, key: Any) -> int | None:
+    def _offset(self, key: int | slice) -> int | None:
         """Return where a site starts, if `key` is a plain index. Stock operators use many."""
         layout = self._layout
         if type(key) is int and 0 <= key < layout.n_sites:
             return (layout.header + key) * SITE.size
         return None
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Any:
         offset = self._offset(key)
-        return (
-            super().__getitem__(key)
-            if offset is None
-            else self._item(*SITE.unpack_from(self._data, offset))
-        )
+        if offset is None:
+            return super().__getitem__(key)
+        return self._item(*SITE.unpack_from(self._data, offset))
 
     def _item(self, code: float, value: float) -> Any:
         return symbol_items(self._layout.table, (code,), (value,))[0]
@@ -101,7 +101,7 @@ class Chromosome(Genome):
         is_own = getattr(item, "table", None) is table
         return SITE.pack(*code_of(item, table)) if is_own else None
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: int | slice, value: Any) -> None:
         offset, data = self._offset(key), self._data
         if offset is not None and not self._layout.n_weights:
             site = self._site(value, data[offset : offset + SITE.size])
@@ -132,27 +132,17 @@ class Chromosome(Genome):
     @property
     def is_complete(self) -> bool:
         """Whether every gene is a whole expression that needs no repair."""
-        sites = self._population().sites
-        return bool(
-            self._layout.reader.complete(sites, np.zeros(1, np.int64), self._layout.packed)[0]
-        )
+        return bool(self._layout.are_complete(self._population().sites, np.zeros(1, np.int64))[0])
 
     def coding_region(self, gene: int = 0) -> list[int]:
         """Return the positions within a gene of the symbols that are read."""
         layout = self._layout
         gene = whole_number("gene", gene, 0, layout.genes - 1)
-        places, _ = layout.reader.coding(self._matrix.copy(), gene, layout.packed)
-        return (places // layout.codon).tolist()
-
-    def _constant_rows(self) -> slice:
-        layout = self._layout
-        return slice(
-            layout.header, layout.header + layout.genes * layout.length * layout.codon, layout.codon
-        )
+        return (layout.coding_rows(self._matrix.copy(), gene) // layout.codon).tolist()
 
     def __str__(self) -> str:
         """The expressed formula. Linear weights that are not yet fitted show as ``?``."""
-        if not self._layout.n_weights or self.weights is not None:
+        if not has_stale_weights(self):
             return str(self._form())
         return format_program(self._form().batch, lambda v: number_text(v) if v == v else "?")
 
@@ -167,16 +157,18 @@ class Chromosome(Genome):
         return chromosome_html(self)
 
     @classmethod
-    def from_symbols(cls, symbols: str | Iterable[Any], pset: Any, **options: Any) -> Self:
+    def from_symbols(
+        cls, symbols: str | Iterable[Any], pset: gp.PrimitiveSetTyped, **options: Any
+    ) -> Self:
         """Make a chromosome from names and numbers, given as a list or separated by spaces.
 
         A ``|`` ends a gene. Short genes are filled up with the first terminal. The options are
         those of `random`, and the length and the number of genes default to those of `symbols`.
         """
-        return cls(cls._spell(symbols, pset, **options))  # type: ignore[call-arg]
+        return cls(cls._parse(symbols, pset, **options))
 
     @classmethod
-    def from_expression(cls, formula: Any, pset: Any, **options: Any) -> Self:
+    def from_expression(cls, formula: Any, pset: gp.PrimitiveSetTyped, **options: Any) -> Self:
         """Make a chromosome from a formula, given as text such as ``"x + 1.5*x"`` or from sympy.
 
         The options are those of `random`, and the length defaults to what the formula needs. With
@@ -193,14 +185,49 @@ class Chromosome(Genome):
             raise ValueError(f"the formula is over the limit of {MAX_SITES} symbols")
         symbols: list[Any] = []
         for term in terms:
-            codes, values = zip(*to_prefix(term, breadth_first=cls._kind == KARVA))
+            codes, values = zip(*to_prefix(term, breadth_first=cls._kind.is_breadth_first))
             symbols += [*symbol_items(table, codes, values), _GENE_END]
         return cls.from_symbols(symbols[:-1], table, genes=genes, **options)
 
-    @staticmethod
-    def _spell(symbols: Any, pset: Any, **options: Any) -> Content:
-        raise NotImplementedError
+    @classmethod
+    def _parse(
+        cls,
+        symbols: str | Iterable[Any],
+        pset: gp.PrimitiveSetTyped,
+        *,
+        genes: int | None = None,
+        **options: Any,
+    ) -> Content:
+        table = table_of(pset)
+        parts = _split_genes(symbols, table, genes)
+        return cls._kind.for_genes(table, parts, **options).content_with(parts)
 
-    def __init__(self, symbols: Any, pset: Any = None, **options: Any) -> None:
+    def __init__(
+        self, symbols: Any, pset: gp.PrimitiveSetTyped | None = None, **options: Any
+    ) -> None:
         if not self._adopt(symbols):
-            self._adopt(self._spell(symbols, pset, **options))
+            self._adopt(self._parse(symbols, pset, **options))
+
+
+def gene_expressions(chromosome: Chromosome) -> list[Expression]:
+    """Return each gene as it is read and repaired, with substructures left as symbols."""
+    layout = dataclasses.replace(chromosome._layout, macros=(), linker=UNLINKED).interned()
+    sites = chromosome._sites[None].copy()
+    return from_batch(layout.decode(sites, np.empty(0), np.zeros(1, np.int64)))
+
+
+def write_genes(chromosome: Chromosome, genes: Mapping[int, Gene]) -> bool:
+    """Write over the start of some genes, unless one does not fit. Linear weights are kept."""
+    layout, matrix = chromosome._layout, chromosome._matrix.copy()
+    for number, gene in genes.items():
+        in_tail = gene[layout.head :]
+        if len(gene) > layout.length or any(layout.table.arities[code] for code, _ in in_tail):
+            return False
+        try:
+            sites = layout.encode(gene)[: len(gene) * layout.codon]
+        except ValueError:  # a constant that no codon spells
+            return False
+        start = layout.header + number * layout.length * layout.codon
+        matrix[start : start + len(sites)] = sites
+    chromosome._data = matrix.tobytes()
+    return True

@@ -2,22 +2,25 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from deap_gepx._checks import one_of, whole_number
-from deap_gepx._jit.policy import kernel
+from deap_gepx._jit.intrinsics import stack_cell
+from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.genomes.drawing import draw_symbol, draw_value, put_symbol
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.layout import (
-    BINARY,
+    BY_KIND,
     CODE,
     LINEAR,
     MAX_SITES,
     UNLINKED,
     VALUE,
+    Context,
     Layout,
     drawn_constants,
     unpack,
@@ -26,16 +29,13 @@ from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
 from deap_gepx.ir.lowering import lower_prefix, put_pair
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
-from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
 
 Linker = str | Callable[..., Any] | None
+# A gene's symbols in the order in which they are stored, each as its code and its constant.
+Gene = Sequence[tuple[int, float]]
 
-# Bound for each kind of chromosome. ``READ(sites, start, spec, symbols, codes, places)``
-# writes the coding region of the gene at row `start` in reading order, with the row that each
-# symbol came from. It returns the number of symbols, and of operands that they still lack.
-# `LOWER` turns them into nodes.
-READ: Any = None
-LOWER: Any = None
+READ_GENE = LOWER_GENE = DRAW_SITES = BY_KIND
 
 
 def _decode(
@@ -52,8 +52,8 @@ def _decode(
         at, wasteful, n_roots = 0, False, 0
         for gene in range(spec.genes):
             places[0] = start = spec.header + gene * spec.gene_sites
-            count, _ = READ(genome, start, spec, symbols, codes, places)
-            at, dead = LOWER(
+            count, _ = READ_GENE(genome, start, spec, symbols, codes, places)
+            at, dead = LOWER_GENE(
                 codes, places, count, constants, symbols, spec.pad != 0, spec.n_functions,
                 spec.literal, own, own_values, at, stack,
             )  # fmt: skip
@@ -80,26 +80,23 @@ def _complete(sites: np.ndarray, chosen: np.ndarray, packed: bytes) -> np.ndarra
     for i in range(len(chosen)):
         for gene in range(spec.genes):
             start = spec.header + gene * spec.gene_sites
-            _, need = READ(sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1])
+            _, need = READ_GENE(sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1])
             complete[i] &= need == 0
     return complete
 
 
-def _coding(genome: np.ndarray, gene: int, packed: bytes) -> tuple[np.ndarray, int]:
+def _coding(genome: np.ndarray, gene: int, packed: bytes) -> np.ndarray:
     spec, symbols = unpack(packed)
     scratch = np.zeros((2, spec.gene_sites), np.int32)
     start = spec.header + gene * spec.gene_sites
-    count, need = READ(genome, start, spec, symbols, scratch[0], scratch[1])
-    return scratch[1, :count] - start, need
+    count, _ = READ_GENE(genome, start, spec, symbols, scratch[0], scratch[1])
+    return scratch[1, :count] - start
 
 
-class Reader:
-    """The kernels that follow from one way of reading a gene."""
-
-    def __init__(self, read: Callable[..., tuple[int, int]], lower: Any = lower_prefix) -> None:
-        self.decode = kernel(_decode, read.__name__, READ=read, LOWER=lower)
-        self.complete = kernel(_complete, read.__name__, READ=read)
-        self.coding = kernel(_coding, read.__name__, READ=read)
+def _draw(packed: bytes, content: bytearray, seed: int) -> None:
+    spec, symbols = unpack(packed)
+    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
+    DRAW_SITES(sites, Context(spec, symbols, stack_cell(np.uint64(seed))))
 
 
 def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[SymbolTable, int]:
@@ -125,9 +122,60 @@ class ChromosomeLayout(Layout):
     # What the slots of a substructure library stand for.
     macros: Macros = dataclasses.field(default=(), kw_only=True)
 
-    reader: ClassVar[Reader]
-    # ``draw(packed, content, seed)`` fills a bytearray with a random chromosome.
-    draw: ClassVar[Any]
+    has_genes = True
+    has_tail: ClassVar[bool] = False  # a gene ends in places for terminals alone
+    is_breadth_first: ClassVar[bool] = False
+
+    # ``read_gene(sites, start, spec, symbols, codes, places)`` writes the coding region of the gene
+    # at row `start` in reading order, with the row that each symbol came from. It returns the
+    # number of symbols, and of operands that they still lack. `lower_gene` turns them into nodes.
+    read_gene: ClassVar[Callable[..., tuple[int, int]]]
+    lower_gene: ClassVar[Callable[..., tuple[int, bool]]] = lower_prefix
+    # ``draw_sites(genome, context)`` fills in a random chromosome.
+    draw_sites: ClassVar[Callable[..., None]]
+
+    @staticmethod
+    @inline
+    def read_symbol(genome: np.ndarray, row: int, spec: Record) -> int:
+        """Return the code of the symbol that starts at `row`, or a negative number for none."""
+        return int(genome[row, CODE])
+
+    @staticmethod
+    @inline
+    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
+        spec, symbols, stream = context
+        in_head = np.uint32(row - spec.header) % np.uint32(spec.gene_sites) < spec.head
+        put_symbol(genome, row, draw_symbol(spec, stream, in_head), symbols, stream)
+
+    @staticmethod
+    @inline
+    def holds_constant(genome: np.ndarray, row: int, context: Context) -> bool:
+        return context.symbols[int(genome[row, CODE])].role == CONSTANT
+
+    @staticmethod
+    @inline
+    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
+        code = int(genome[row, CODE])
+        if code == context.spec.literal:  # which no ephemeral gave
+            return genome[row, VALUE]
+        return draw_value(context.symbols[code], context.stream)
+
+    @staticmethod
+    @inline
+    def write_constant(
+        sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
+    ) -> None:
+        sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == CONSTANT else 0.0
+
+    @classmethod
+    def gene_length(cls, table: SymbolTable, size: int) -> int:
+        """Return the number of symbols in a gene, given the size that the user chooses."""
+        return size
+
+    @classmethod
+    def for_genes(cls, table: SymbolTable, genes: list[Gene]) -> Self:
+        """Return a layout with room for `genes`. Each kind adds the options of its `random`."""
+        raise NotImplementedError
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,6 +211,10 @@ class ChromosomeLayout(Layout):
     def n_sites(self) -> int:
         return self.genes * self.length * self.codon
 
+    @property
+    def constant_rows(self) -> slice:
+        return slice(self.header, self.header + self.genes * self.length * self.codon, self.codon)
+
     @functools.cached_property
     def _max_nodes(self) -> int:
         padded = self.length * self.table.max_arity + 1 if self.repair == "pad" else self.length
@@ -184,11 +236,28 @@ class ChromosomeLayout(Layout):
             "function_share": self.function_share,
         }
 
-    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
+    @functools.cached_property
+    def _decode(self) -> Callable[..., None]:
+        return self.bind(_decode)
+
+    def decode(
+        self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
+    ) -> Batch:
         n_outputs = self.genes if self.linker < 0 else 1
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
-        self.reader.decode(sites, chosen, self.packed, *batch[1:])
+        self._decode(sites, chosen, self.packed, *batch[1:])
         return expand_macros(batch, self._templates) if self.macros else batch
+
+    def are_complete(self, sites: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Tell for each of the `chosen` whether no gene needs repair."""
+        return self.bind(_complete)(sites, chosen, self.packed)
+
+    def coding_rows(self, matrix: np.ndarray, gene: int) -> np.ndarray:
+        """Return where each symbol that is read starts, from the start of its gene."""
+        return self.bind(_coding)(matrix, gene, self.packed)
+
+    def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return matrix[self.header :, CODE], matrix[self.header :, VALUE]
 
     @functools.cached_property
     def _templates(self) -> Templates:
@@ -200,7 +269,7 @@ class ChromosomeLayout(Layout):
     def bounds(self, lengths: np.ndarray) -> list[int]:
         if (lengths != self.header + self.n_sites).any():
             raise ValueError(f"a chromosome must have {self.n_sites} sites")
-        return [2 if self.kind == BINARY else self.table.literal + 1]
+        return [2 if self.has_codons else self.table.literal + 1]
 
     def finish_constants(self, sites: np.ndarray) -> None:
         body = sites[..., self.header :, :]
@@ -214,26 +283,44 @@ class ChromosomeLayout(Layout):
         matrix[: self.header, VALUE] = np.nan
         return matrix.tobytes()
 
+    @functools.cached_property
+    def _draw(self) -> Callable[..., None]:
+        return self.bind(_draw)
+
     def random_data(self, rng: Rng) -> bytes:
         content = bytearray(self.blank)
-        type(self).draw(self.packed, content, seed_from(rng))
+        self._draw(self.packed, content, seed_from(rng))
         if self.draws_in_python:
             self.finish_constants(np.frombuffer(content).reshape(-1, 2))
         return bytes(content)
 
-    def encode(self, symbols: list[tuple[int, float]]) -> np.ndarray:
+    def encode(self, symbols: Gene) -> np.ndarray:
         """Return the sites that spell (code, value) pairs."""
         return np.array(symbols, np.float64)
 
-    def content_of(self, genes: list[list[tuple[int, float]]]) -> Content:
+    def content_with(self, genes: list[Gene]) -> Content:
         """Return the content with these genes, each filled up with the first terminal."""
         filler = (self.table.n_functions, 0.0)
         symbols: list[tuple[int, float]] = []
         if (needed := max(map(len, genes))) > self.length:
             raise ValueError(f"these symbols need length={needed}, but length={self.length}")
         for gene in genes:
-            symbols += gene + [filler] * (self.length - len(gene))
+            symbols += [*gene, *[filler] * (self.length - len(gene))]
         matrix = np.frombuffer(self.blank).reshape(-1, 2).copy()
         sites = self.encode(symbols)
         matrix[self.header : self.header + len(sites)] = sites
         return Content(self, matrix.tobytes())
+
+
+@per_table
+def chromosome_layout(
+    table: SymbolTable,
+    kind: type[ChromosomeLayout],
+    size: int,
+    genes: int,
+    linker: Linker,
+    *options: Any,
+) -> Any:
+    """Return the shared layout of a `kind`. The `options` are its fields from `repair` on."""
+    length = kind.gene_length(table, size)
+    return kind(*linked_table(table, linker, genes), genes, length, *options).interned()

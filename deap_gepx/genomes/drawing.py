@@ -1,10 +1,11 @@
-"""Random symbols and expressions, for new individuals and for mutation."""
+"""Random symbols, expressions and steps, for new individuals and for mutation."""
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import select
 from deap_gepx._jit.policy import Pointer, Record, helper, inline
 from deap_gepx._jit.randomness import below, uniform
+from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.genomes.layout import CODE, VALUE
 from deap_gepx.primitives.table import CONSTANT
 
@@ -91,3 +92,31 @@ def draw_gene(sites: np.ndarray, spec: Record, symbols: np.ndarray, stream: Poin
     used = grow(sites, min(len(sites), 2 + below(stream, len(sites))), spec, symbols, stream)
     for at in range(used, len(sites)):
         put_symbol(sites, at, draw_symbol(spec, stream), symbols, stream)
+
+
+@inline
+def draw_register(spec: Record, stream: Pointer) -> int:
+    return below(stream, spec.n_read_only + spec.n_connectors)
+
+
+@inline
+def draw_step(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
+    step[FUNCTION_CODE] = code = below(stream, spec.n_functions)
+    step[TARGET] = below(stream, spec.n_connectors)
+    for k in range(len(step) - ARGS):
+        step[ARGS + k] = draw_register(spec, stream) if k < symbols[code].arity else 0
+
+
+@helper
+def redraw_field(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
+    """Redraw a step's function, its target or one of its operands."""
+    arity = symbols[int(step[FUNCTION_CODE])].arity
+    field = below(stream, ARGS + arity)
+    if field == FUNCTION_CODE:
+        step[field] = code = below(stream, spec.n_functions)
+        for k in range(min(arity, symbols[code].arity), max(arity, symbols[code].arity)):
+            step[ARGS + k] = draw_register(spec, stream) if k >= arity else 0
+    else:
+        step[field] = (
+            below(stream, spec.n_connectors) if field == TARGET else draw_register(spec, stream)
+        )

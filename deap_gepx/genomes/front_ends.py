@@ -4,20 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from deap import gp
 
 from deap_gepx._jit.randomness import Rng, generator
-from deap_gepx.engine.calling import Compiled
 from deap_gepx.engine.program import Program
-from deap_gepx.genomes.binary import bit_population
-from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.machine import CompiledMachine, RegisterMachine
+from deap_gepx.genomes.binary import read_bits
+from deap_gepx.genomes.genome import Genome, Individual
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.trees import CompiledTree, is_tree, tree_batch
 from deap_gepx.ir.batch import Batch, joined
 from deap_gepx.primitives.pset import table_of
 
 
-def _need_pset(individual: Any, pset: Any) -> Any:
+def _need_pset(individual: Individual, pset: gp.PrimitiveSetTyped | None) -> gp.PrimitiveSetTyped:
     if is_tree(individual):
         if pset is None:
             raise TypeError("a tree does not know its primitive set: pass pset=")
@@ -29,7 +28,7 @@ def _need_pset(individual: Any, pset: Any) -> Any:
     return pset
 
 
-def _expressed(individual: Any) -> Program:
+def _expressed(individual: Individual) -> Program:
     program = individual.express()
     if not isinstance(program, Program):
         name = type(individual).__name__
@@ -37,17 +36,22 @@ def _expressed(individual: Any) -> Program:
     return program
 
 
-def is_stock(kind: Any) -> bool:
+def is_stock(kind: type) -> bool:
     """Tell whether a class is one of our genomes and still expresses itself as they do."""
-    return issubclass(kind, Genome) and kind.express in (Genome.express, RegisterMachine.express)
+    return issubclass(kind, Genome) and kind.express is kind._kind.genome_class.express
 
 
 def program_of(
-    individual: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
+    *,
+    steps: int | None = None,
+    rng: Rng = None,
 ) -> Program:
     """Return the `Program` of any individual. `steps` and `rng` are for machines."""
-    if isinstance(individual, RegisterMachine) and (steps is not None or rng is not None):
-        return individual.express(steps=steps, rng=rng)
+    has_options = steps is not None or rng is not None
+    if has_options and isinstance(individual, Genome) and individual._layout.has_steps:
+        return individual.express(steps=steps, rng=rng)  # type: ignore[call-arg]
     if steps is not None:
         raise TypeError(f"steps= is for register machines, not a {type(individual).__name__}")
     if hasattr(individual, "express"):
@@ -55,11 +59,11 @@ def program_of(
     table = table_of(_need_pset(individual, pset))
     if is_tree(individual):
         return Program(tree_batch([individual], table))
-    return Program(bit_population([individual], table).express(np.zeros(1, np.int64)))
+    return Program(read_bits([individual], table).express(np.zeros(1, np.int64)))
 
 
 def blocks(
-    individuals: Sequence[Any], pset: Any
+    individuals: Sequence[Individual], pset: gp.PrimitiveSetTyped
 ) -> Iterator[tuple[Sequence[int], Population | Batch]]:
     """Group individuals that can run together. Yield their positions and their arrays."""
     kinds = set(map(type, individuals))
@@ -68,7 +72,7 @@ def blocks(
         layout = individuals[0]._layout
         contents = [each._data for each in individuals if each._layout is layout]
         if len(contents) == len(individuals):
-            yield range(len(contents)), Population.of(layout, contents)
+            yield range(len(contents)), Population.stacked(layout, contents)
             return
 
     groups: dict[tuple[Any, ...], tuple[list[int], list[Any]]] = {}
@@ -87,16 +91,22 @@ def blocks(
         items.append(item)
     for (kind, *_), (positions, items) in groups.items():
         if kind == "genomes":
-            yield positions, Population.of(items[0]._layout, [item._data for item in items])
+            yield positions, Population.of(items)
         elif kind == "programs":
             yield positions, joined([item.compact() for item in items])
         elif kind == "trees":
             yield positions, tree_batch(items, table_of(pset))
         else:
-            yield positions, bit_population(items, table_of(pset))
+            yield positions, read_bits(items, table_of(pset))
 
 
-def compile(expr: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None) -> Any:
+def compile(
+    expr: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
+    *,
+    steps: int | None = None,
+    rng: Rng = None,
+) -> Any:
     """Turn an individual into a function with one argument per input. It replaces `gp.compile`.
 
     The function takes numbers or arrays, and returns a tuple if there are several outputs. If the
@@ -120,12 +130,11 @@ def compile(expr: Any, pset: Any = None, *, steps: int | None = None, rng: Rng =
     array([3., 6.])
     """
     if is_tree(expr) and steps is None and not hasattr(expr, "express"):
-        tree = CompiledTree(expr, _need_pset(expr, pset))
+        pset = _need_pset(expr, pset)
+        tree = CompiledTree(expr, pset)
         return tree if pset.arguments else tree()
-    function: Compiled
-    if isinstance(expr, RegisterMachine) and is_stock(type(expr)) and not expr._layout.n_weights:
-        function = CompiledMachine(expr, steps)
-    else:
+    function = expr._compiled(steps) if isinstance(expr, Genome) else None
+    if function is None:
         function = Program(program_of(expr, pset, steps=steps).batch)
     function._rng = generator(rng)
     return function if function.table.inputs else function()

@@ -1,17 +1,26 @@
-"""What every kind of individual shares: content, copying, equality and expression."""
+"""What every kind of individual shares: content, copying, equality and expression.
+
+Users put attributes of their own on individuals, so ours are private, and the rest of the package
+uses the functions at the end of this module.
+"""
 
 import copy
 import functools
 import gc
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from deap import base
+from numpy.typing import ArrayLike
 
+from deap_gepx.engine.calling import Compiled
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.layout import VALUE, Layout
-from deap_gepx.genomes.population import Population
+from deap_gepx.genomes.population import Population, Subpopulation
+
+# Whatever a toolbox breeds: a genome, a tree, a list or a user's object, with its attributes.
+Individual = Any
 
 _ONLY = np.zeros(1, np.int64)
 _STOCK_COPY = base.Fitness.__deepcopy__
@@ -21,7 +30,7 @@ _new = object.__new__
 class Content(NamedTuple):
     """What a genome's constructor takes in place of its usual arguments."""
 
-    layout: Any
+    layout: Layout
     data: bytes
 
 
@@ -46,8 +55,9 @@ class Genome:
     """
 
     __slots__ = ("__dict__", "__weakref__", "_data", "_layout")
-    _layout: Any
+    _layout: Layout
     _data: bytes
+    _kind: ClassVar[type[Layout]]
 
     @classmethod
     def _of(cls, layout: Layout, data: bytes) -> Self:
@@ -55,23 +65,21 @@ class Genome:
         kind = _fitness_alone(cls)  # type: ignore[arg-type]
         if kind is None:
             return cls(Content(layout, data))  # type: ignore[call-arg]
-        genome: Any = _new(cls)
+        genome: Individual = _new(cls)
         genome._layout, genome._data, genome.fitness = layout, data, _new(kind)
         return genome
 
-    def _adopt(self, source: Any) -> bool:
+    def _adopt(self, source: object) -> bool:
         """Take the content of `source` if it has one."""
         if type(source) is Content:
             self._layout, self._data = source
         elif isinstance(source, Genome):
-            if source._layout.kind != self._kind:
+            if type(source._layout) is not self._kind:
                 raise TypeError(f"a {type(source).__name__} is another kind of genome")
             self._layout, self._data = source._layout, source._data
         else:
             return False
         return True
-
-    _kind: int
 
     @property
     def _matrix(self) -> np.ndarray:
@@ -86,20 +94,12 @@ class Genome:
         matrix[: self._layout.n_weights, VALUE] = np.nan
         self._data = matrix.tobytes()
         if self._layout.n_weights:
-            self._drop_fitness()
-
-    def _drop_fitness(self: Any) -> None:
-        """Invalidate the fitness, as whatever makes linear weights stale must.
-
-        Stale weights beside a valid fitness then mean that another process fitted and scored.
-        """
-        if getattr(getattr(self, "fitness", None), "valid", False):
-            del self.fitness.values
+            drop_fitness(self)
 
     def __len__(self) -> int:
         return len(self._data) // (8 * self._layout.width) - self._layout.header
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Any:
         if isinstance(key, slice):
             return self._items(self._sites[key])
         return self._items(self._sites[key][None])[0]
@@ -120,18 +120,13 @@ class Genome:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def _has_only_fitness(self: Any) -> bool:
-        # Reading __dict__ would create it, and the garbage collector's work would grow by half.
-        held = gc.get_referents(self)
-        return (len(held) == 4 and held[2] is self.fitness) or len(self.__dict__) == 1
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # DEAP's loops clone everyone each generation, so the usual case skips `copy.deepcopy`.
-        clone: Any = _new(type(self))
+        clone: Individual = _new(type(self))
         clone._layout, clone._data = self._layout, self._data
-        fitness: Any = getattr(self, "fitness", None)
+        fitness: base.Fitness = getattr(self, "fitness", None)
         kind = type(fitness)
-        if _is_plain_fitness.get(kind) and self._has_only_fitness():
+        if _is_plain_fitness.get(kind) and has_only_fitness(self):
             clone.fitness = copied = _new(kind)
             copied.wvalues = fitness.wvalues
             if not memo:  # or `copy.deepcopy` makes this list by way of an exception
@@ -148,7 +143,7 @@ class Genome:
         return _restore, (type(self), self._layout, self._data), self.__dict__
 
     def _population(self) -> Population:
-        return Population.of(self._layout, [self._data])
+        return Population.stacked(self._layout, [self._data])
 
     def express(self) -> Program:
         """Return the program that this genome stands for."""
@@ -162,6 +157,10 @@ class Genome:
     def _form(self) -> Program:
         """Return the program even if its weights are stale, for measuring."""
         return Program(self._population().express(_ONLY))
+
+    def _compiled(self, steps: int | None) -> Compiled | None:
+        """Return what `compile` gives in place of the `Program`, if the kind has such a thing."""
+        return None
 
     @property
     def size(self) -> int:
@@ -185,28 +184,25 @@ class Genome:
     @property
     def constants(self) -> np.ndarray:
         """The evolving constants. Assign to the whole array or to an item to change them."""
-        constants = self._matrix[self._constant_rows(), VALUE].copy().view(Constants)
+        constants = self._matrix[self._layout.constant_rows, VALUE].copy().view(Constants)
         constants.owner = self
         return constants
 
     @constants.setter
-    def constants(self, values: Any) -> None:
-        values, rows = np.asarray(values, np.float64), self._constant_rows()
+    def constants(self, values: ArrayLike) -> None:
+        values, rows = np.asarray(values, np.float64), self._layout.constant_rows
         matrix = self._matrix.copy()
         if values.shape != matrix[rows, VALUE].shape or not np.isfinite(values).all():
             raise ValueError(f"constants must be {len(matrix[rows])} finite numbers, not {values}")
         matrix[rows, VALUE] = values
         self._store(matrix)
 
-    def _constant_rows(self) -> slice:
-        raise NotImplementedError
-
 
 # Whether a fitness class holds nothing but its values, so that a clone needs no constructor.
 _is_plain_fitness: dict[type, bool] = {}
 
 
-def _note_fitness(kind: Any) -> None:
+def _note_fitness(kind: type) -> None:
     if len(_is_plain_fitness) > 256:  # each unpickling makes a new class
         _is_plain_fitness.clear()
     stock = isinstance(kind, type) and getattr(kind, "__deepcopy__", None) is _STOCK_COPY
@@ -214,7 +210,7 @@ def _note_fitness(kind: Any) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def _fitness_alone(cls: Any) -> Any:
+def _fitness_alone(cls: type) -> type | None:
     """Return the fitness class, if `creator` made `cls` from one of ours and a plain fitness."""
     _, parent, attributes = vars(cls).get("reduce_args", (None, object, {}))
     if not parent.__module__.startswith("deap_gepx.") or list(attributes) != ["fitness"]:
@@ -227,3 +223,63 @@ def _restore(cls: type[Genome], layout: Layout, data: bytes) -> Genome:
     genome = _new(cls)
     genome._layout, genome._data = layout, data
     return genome
+
+
+# What has a layout, and so can be given to a compiled operator.
+STORED = (Genome, Subpopulation)
+
+
+def layout_of(individual: Individual) -> Any:
+    """Return the layout of a genome or a `Subpopulation`, or None for anything else.
+
+    Which subclass of `Layout` it is follows from its capabilities, such as `has_genes`.
+    """
+    return individual._layout if isinstance(individual, STORED) else None
+
+
+def have_one_layout(genomes: Sequence[Genome]) -> bool:
+    layout = genomes[0]._layout
+    return all(each._layout is layout for each in genomes)
+
+
+def set_layout(genome: Genome, layout: Layout) -> None:
+    """Give a genome a layout that differs from its own only in its substructures."""
+    genome._layout = layout
+
+
+def bytes_of(genome: Genome) -> bytes:
+    return genome._data
+
+
+def set_bytes(genome: Genome, data: bytes) -> None:
+    """Put back what `bytes_of` gave for a genome of the same layout."""
+    genome._data = data
+
+
+def matrix_of(genome: Genome) -> np.ndarray:
+    """Return a view of the content that cannot be written to."""
+    return genome._matrix
+
+
+def has_stale_weights(individual: Individual) -> bool:
+    is_linear = isinstance(individual, Genome) and individual._layout.n_weights > 0
+    return is_linear and individual.weights is None
+
+
+def make_weights_stale(genome: Genome) -> None:
+    genome._store(genome._matrix.copy())
+
+
+def drop_fitness(individual: Individual) -> None:
+    """Invalidate the fitness, as whatever makes linear weights stale must.
+
+    Stale weights beside a valid fitness then mean that another process fitted and scored.
+    """
+    if getattr(getattr(individual, "fitness", None), "valid", False):
+        del individual.fitness.values
+
+
+def has_only_fitness(genome: Individual) -> bool:
+    # Reading __dict__ would create it, and the garbage collector's work would grow by half.
+    held = gc.get_referents(genome)
+    return (len(held) == 4 and held[2] is genome.fitness) or len(genome.__dict__) == 1

@@ -6,22 +6,22 @@ read breadth first: each function takes its operands from the next symbols not y
 
 import dataclasses
 import functools
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from deap import gp
 
 from deap_gepx._checks import whole_number
-from deap_gepx._jit.intrinsics import select, stack_cell
-from deap_gepx._jit.policy import Record, inline, kernel
+from deap_gepx._jit.intrinsics import select
+from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng, below
-from deap_gepx.genomes.chromosome import Chromosome, split_genes
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
+from deap_gepx.genomes.chromosome import Chromosome
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import draw_symbol, put_symbol
-from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.layout import CODE, KARVA, unpack
+from deap_gepx.genomes.layout import CODE, Context
 from deap_gepx.ir.lowering import lower_breadth_first
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import SymbolTable, per_table
+from deap_gepx.primitives.table import SymbolTable
 
 
 @inline
@@ -42,11 +42,9 @@ def read_karva(
     return count, 0
 
 
-@kernel
-def _draw(packed: bytes, content: bytearray, seed: int) -> None:
-    spec, symbols = unpack(packed)
-    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
-    stream = stack_cell(np.uint64(seed))
+@inline
+def draw_karva(sites: np.ndarray, context: Context) -> None:
+    spec, symbols, stream = context
     for start in range(spec.header, len(sites), spec.gene_sites):
         put_symbol(sites, start, below(stream, spec.n_functions), symbols, stream)
         for i in range(1, spec.gene_sites):
@@ -59,9 +57,28 @@ def _largest_arity(table: SymbolTable) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class KarvaLayout(ChromosomeLayout):
-    kind = KARVA
-    reader = Reader(read_karva, lower_breadth_first)
-    draw = _draw
+    has_tail = is_breadth_first = True
+    read_gene, lower_gene, draw_sites = read_karva, lower_breadth_first, draw_karva
+
+    @classmethod
+    def gene_length(cls, table: SymbolTable, size: int) -> int:
+        return whole_number("head", size, 1) * _largest_arity(table) + 1
+
+    @classmethod
+    def for_genes(
+        cls,
+        table: SymbolTable,
+        genes: list[Gene],
+        *,
+        head: int | None = None,
+        linker: Linker = "add",
+    ) -> Self:
+        ends = [i + 1 for gene in genes for i, (code, _) in enumerate(gene) if table.arities[code]]
+        needed = max(1, *ends, -(-(max(map(len, genes)) - 1) // _largest_arity(table)))
+        if head is not None and head < needed:
+            raise ValueError(f"these symbols need head={needed}, but head={head}")
+        head = needed if head is None else head
+        return chromosome_layout(table, cls, head, len(genes), linker, "pass")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,12 +95,7 @@ class KarvaLayout(ChromosomeLayout):
         return (self.length - 1) // _largest_arity(self.table)
 
 
-@per_table
-def karva_layout(table: SymbolTable, head: int, genes: int, linker: Linker) -> KarvaLayout:
-    length = whole_number("head", head, 1) * _largest_arity(table) + 1
-    return KarvaLayout(*linked_table(table, linker, genes), genes, length, "pass").interned()
-
-
+@KarvaLayout.register("karva")
 class KarvaChromosome(Chromosome):
     """Genes with a head and a tail, read breadth first.
 
@@ -95,11 +107,16 @@ class KarvaChromosome(Chromosome):
     """
 
     __slots__ = ()
-    _kind = KARVA
 
     @classmethod
     def random(
-        cls, pset: Any, head: int, *, genes: int = 1, linker: Linker = "add", rng: Rng = None
+        cls,
+        pset: gp.PrimitiveSetTyped,
+        head: int,
+        *,
+        genes: int = 1,
+        linker: Linker = "add",
+        rng: Rng = None,
     ) -> Self:
         """Draw a chromosome whose genes start with a function.
 
@@ -110,26 +127,8 @@ class KarvaChromosome(Chromosome):
         genes, linker, rng
             As in `PrefixChromosome.random`.
         """
-        layout = karva_layout(table_of(pset), head, genes, linker)
+        layout = chromosome_layout(table_of(pset), KarvaLayout, head, genes, linker, "pass")
         return cls._of(layout, layout.random_data(rng))
-
-    @staticmethod
-    def _spell(  # type: ignore[override]
-        symbols: Any,
-        pset: Any,
-        *,
-        head: int | None = None,
-        genes: int | None = None,
-        linker: Linker = "add",
-    ) -> Content:
-        table = table_of(pset)
-        parts = split_genes(symbols, table, genes)
-        ends = [i + 1 for gene in parts for i, (code, _) in enumerate(gene) if table.arities[code]]
-        needed = max(1, *ends, -(-(max(map(len, parts)) - 1) // _largest_arity(table)))
-        if head is not None and head < needed:
-            raise ValueError(f"these symbols need head={needed}, but head={head}")
-        head = needed if head is None else head
-        return karva_layout(table, head, len(parts), linker).content_of(parts)
 
     @property
     def head(self) -> int:

@@ -6,21 +6,29 @@ a chromosome keeps in column 1 the constant that belongs to that position. Movin
 moves constants too, and one crossover serves every genome.
 
 A `Layout` is all that individuals of one run have in common. It is frozen and shared.
+Each kind of genome has a subclass, and the rest of the package knows the kind only through that.
 """
 
 import dataclasses
 import functools
 import random
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import unpacker
+from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel, specialise
+from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform
 
-PREFIX, BINARY, KARVA, MACHINE = range(4)
+if TYPE_CHECKING:
+    from deap_gepx.genomes.genome import Genome
+    from deap_gepx.genomes.population import Population
+
+GenomeClass = TypeVar("GenomeClass", bound="type[Genome]")
+
 CODE, VALUE = 0, 1
 # `linker` is the code of a function or one of these.
 UNLINKED, LINEAR = -1, -2
@@ -31,15 +39,42 @@ SPEC = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("kind", "width", "header", "n_weights", "n_functions", "n_terminals", "n_inputs"),
+            *("width", "header", "n_weights", "n_functions", "n_terminals", "n_inputs"),
             *("literal", "linker", "genes", "gene_sites", "head", "codon", "pad", "drop"),
             *("n_read_only", "n_connectors", "n_outputs", "in_order"),
+            *("constants_start", "constants_end"),
         )
     ]
     + [("function_share", np.float64)]
 )
 # In a kernel, ``spec, symbols = unpack(layout.packed)``.
 unpack = unpacker(SPEC, SYMBOL)
+
+# Each kind's layout, by the name that files know it by.
+KINDS: dict[str, type["Layout"]] = {}
+# Marks a global of a kernel as a function that each kind supplies: `REDRAW_SITE` stands for the
+# layout's `redraw_site`.
+BY_KIND: Any = object()
+
+
+class Context(NamedTuple):
+    """What a kernel needs to draw part of a genome."""
+
+    spec: Record
+    symbols: np.ndarray
+    stream: Pointer
+
+
+@functools.cache
+def _bound(
+    template: Callable[..., Any], is_kernel: bool, **functions: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Kinds that supply the same functions share the result, and so compile it once."""
+    # The label names the kernel's file in the cache, so it must tell the functions apart.
+    label = "_".join(f"{f.__module__.split('.')[-1]}_{f.__qualname__}" for f in functions.values())
+    if is_kernel:
+        return kernel(template, label, **functions)
+    return helper(specialise(template, label, **functions)) if functions else template
 
 
 def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
@@ -59,8 +94,59 @@ class Layout:
     table: SymbolTable
     linker: int
 
-    kind: ClassVar[int]
+    # `register` sets these.
+    name: ClassVar[str]
+    genome_class: ClassVar[type["Genome"]]
+
+    # What operators and exports can ask for.
     is_fixed_length: ClassVar[bool] = True
+    has_genes: ClassVar[bool] = False  # it is a `ChromosomeLayout`
+    has_prefix_genes: ClassVar[bool] = False  # a symbol is a site, and a subtree a span of them
+    has_codons: ClassVar[bool] = False  # a symbol is spelled in bits
+    has_steps: ClassVar[bool] = False  # a site is a step, as `engine.machines.frame` has it
+
+    @classmethod
+    def register(cls, name: str) -> Callable[[GenomeClass], GenomeClass]:
+        """Decorate the class of the individuals that have this layout."""
+
+        def registering(genome_class: GenomeClass) -> GenomeClass:
+            KINDS[name], cls.name, cls.genome_class = cls, name, genome_class
+            genome_class._kind = cls
+            return genome_class
+
+        return registering
+
+    @classmethod
+    @functools.cache
+    def bind(cls, template: Callable[..., Any], is_kernel: bool = True) -> Callable[..., Any]:
+        """Return `template` as a kernel, or else as a helper, that calls this kind's functions."""
+        names = [n for n in template.__code__.co_names if template.__globals__.get(n) is BY_KIND]
+        return _bound(template, is_kernel, **{name: getattr(cls, name.lower()) for name in names})
+
+    # The static methods are for kernels, which call them by way of `BY_KIND`.
+
+    @staticmethod
+    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    @inline
+    def holds_constant(genome: np.ndarray, row: int, context: Context) -> bool:
+        """Tell whether one of the `constant_rows` has a constant to evolve."""
+        return True
+
+    @staticmethod
+    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
+        """Return a new value for the constant at `row`."""
+        raise NotImplementedError
+
+    @staticmethod
+    @inline
+    def write_constant(
+        sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
+    ) -> None:
+        """Store a leaf at the start of `sites`. Its `code` is the one there, unless it `is_new`."""
+        sites[0, VALUE] = value
 
     @property
     def width(self) -> int:
@@ -84,6 +170,21 @@ class Layout:
         return self.n_weights
 
     @property
+    def constant_rows(self) -> slice:
+        """The rows whose values are an individual's `constants`."""
+        raise NotImplementedError
+
+    @property
+    def n_states(self) -> int:
+        """The number of values that a run leaves for a rubric over the state, outputs last."""
+        return 0
+
+    @property
+    def has_fixed_order(self) -> bool:
+        """Whether a genome stands for one program. If not, each run draws its own."""
+        return True
+
+    @property
     def is_stochastic(self) -> bool:
         return self.table.is_stochastic
 
@@ -91,19 +192,56 @@ class Layout:
         """Return this kind's own fields of `SPEC`."""
         raise NotImplementedError
 
-    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
+    def decode(
+        self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
+    ) -> Batch:
         """Express the `chosen` genomes. A linear linker's parts come as separate outputs."""
         raise NotImplementedError
+
+    def one_run(
+        self, population: "Population", chosen: np.ndarray, steps: int | None, kept: int, seed: int
+    ) -> Batch | Machines:
+        """Return the code of a run that leaves the last `kept` of the `n_states` values."""
+        raise NotImplementedError
+
+    def footprint(self, n_rows: int, steps: int | None) -> tuple[int, int]:
+        """Return about how many nodes a genome runs, and how many values a case always stores."""
+        return n_rows, 0
+
+    def sizes(self, population: "Population", chosen: np.ndarray) -> np.ndarray:
+        return population.express(chosen).sizes
+
+    def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return views of what a file lists as a genome's sites, and as its constants."""
+        raise NotImplementedError
+
+    def read(
+        self, sites: list[Any], constants: list[float], weights: list[float] | None
+    ) -> np.ndarray:
+        """Return the checked matrix that has these `saved_parts`."""
+        matrix = np.zeros((self.header + len(sites), self.width))
+        codes, values = self.saved_parts(matrix)
+        # NumPy would repeat one number for any count that the layout claims.
+        if len(constants) != len(values) or (
+            weights is not None and len(weights) != self.n_weights
+        ):
+            raise ValueError("a genome has the wrong number of constants or weights")
+        matrix[: self.n_weights, VALUE] = np.nan if weights is None else weights
+        codes[:], values[:] = np.reshape(sites, codes.shape), constants
+        self.check(matrix[None], np.array([len(matrix)]))
+        return matrix
 
     @functools.cached_property
     def packed(self) -> bytes:
         """The layout as one argument, since each argument slows a kernel's call."""
         table, spec = self.table, np.zeros(1, SPEC)
-        for name in ("kind", "width", "header", "n_weights", "linker"):
+        for name in ("width", "header", "n_weights", "linker"):
             spec[name] = getattr(self, name)
         for name in ("n_functions", "n_terminals", "literal"):
             spec[name] = getattr(table, name)
-        for name, value in {"n_inputs": len(table.inputs), **self.spec()}.items():
+        spec["n_inputs"], rows = len(table.inputs), self.constant_rows
+        spec["constants_start"], spec["constants_end"] = rows.start, rows.stop
+        for name, value in self.spec().items():
             spec[name] = value
         return spec.tobytes() + table.symbols.tobytes()
 
@@ -122,21 +260,17 @@ class Layout:
 
     def check(self, sites: np.ndarray, lengths: np.ndarray) -> None:
         """Refuse genomes from outside that kernels could not read safely."""
-        shaped = (
-            sites.ndim == 3 and sites.shape[2] == self.width and lengths.shape == sites.shape[:1]
-        )
+        shaped = sites.shape[2:] == (self.width,) and lengths.shape == sites.shape[:1]
         typed = sites.dtype == np.float64 and lengths.dtype == np.int64 and sites.flags.c_contiguous
-        if not (
-            shaped and typed and self.header <= lengths.min() <= lengths.max() <= sites.shape[1]
-        ):
+        fits = shaped and typed and self.header <= lengths.min() <= lengths.max() <= sites.shape[1]
+        if not fits:
             raise ValueError("the genomes have the wrong shape")
         in_use = np.arange(sites.shape[1]) < lengths[:, None]
         body, bounds = sites[:, self.header :][in_use[:, self.header :]], self.bounds(lengths)
         codes = body[:, : len(bounds)]
         valid = ((codes >= 0) & (codes < bounds) & (codes == np.floor(codes))).all()
-        if not (
-            valid and np.isfinite(sites[:, self.n_weights :][in_use[:, self.n_weights :]]).all()
-        ):
+        finite = np.isfinite(sites[:, self.n_weights :][in_use[:, self.n_weights :]]).all()
+        if not (valid and finite):
             raise ValueError("a genome holds a symbol or a constant that cannot be")
 
     def bounds(self, lengths: np.ndarray) -> list[int]:
@@ -169,7 +303,7 @@ class Layout:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Equal for layouts that mean the same, though built in different processes."""
-        return repr([self.kind, {**self.fields(), "table": self.table.fingerprint}])
+        return repr([self.name, {**self.fields(), "table": self.table.fingerprint}])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self.fields())
@@ -179,10 +313,7 @@ class Layout:
 
     def require_same(self, other: "Layout") -> None:
         if other is not self and other.fingerprint != self.fingerprint:
-            same_symbols = other.table.fingerprint == self.table.fingerprint
-            what = (
-                "kinds, options or substructures"
-                if same_symbols
-                else "symbol tables (primitive sets)"
-            )
+            what = "kinds, options or substructures"
+            if other.table.fingerprint != self.table.fingerprint:
+                what = "symbol tables (primitive sets)"
             raise ValueError(f"individuals with different {what} cannot be mixed")

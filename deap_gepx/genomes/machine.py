@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+from deap import gp
+from numpy.typing import ArrayLike
 
 from deap_gepx._checks import FLOAT64, finite_numbers, whole_number
 from deap_gepx._jit.randomness import Rng, seed_from
@@ -18,8 +20,8 @@ from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.scalar import machine_code, run_states
 from deap_gepx.engine.steps import Step
-from deap_gepx.genomes.genome import Content, Genome
-from deap_gepx.genomes.layout import MACHINE, MAX_SITES, VALUE
+from deap_gepx.genomes.genome import Content, Genome, has_stale_weights
+from deap_gepx.genomes.layout import MAX_SITES, VALUE
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
 from deap_gepx.ir.linear import link_linear
 from deap_gepx.ir.printer import function_text, input_text, number_text
@@ -31,6 +33,7 @@ _ONLY = np.zeros(1, np.int64)
 _MAX_TRACED = 100_000_000
 
 
+@MachineLayout.register("machine")
 class RegisterMachine(Genome):
     """A program of `Step`s and its registers. Items are steps, and the length can change.
 
@@ -63,13 +66,12 @@ class RegisterMachine(Genome):
     """
 
     __slots__ = ()
-    _kind = MACHINE
     _layout: MachineLayout
 
     def __init__(
         self,
-        program: Any,
-        pset: Any = None,
+        program: Iterable[Step] | Content,
+        pset: gp.PrimitiveSetTyped | None = None,
         *,
         read_only: Iterable[float] = (),
         connectors: Iterable[float] = (0.0,) * 30,
@@ -83,13 +85,13 @@ class RegisterMachine(Genome):
             return
         constants = finite_numbers("read_only", read_only)
         options = (finite_numbers("connectors", connectors), order, cycles, input_mode, outputs)
-        self._layout = machine_layout(table_of(pset), len(constants), *options, linker)
+        self._layout = machine_layout(table_of(pset), linker, len(constants), *options)
         self._store(self._layout.frame.matrix(constants, program))
 
     @classmethod
     def random(
         cls,
-        pset: Any,
+        pset: gp.PrimitiveSetTyped,
         length: int = 100,
         *,
         n_read_only: int = 11,
@@ -108,8 +110,8 @@ class RegisterMachine(Genome):
         """
         whole_number("n_read_only", n_read_only, 0, MAX_REGISTERS)
         connectors = (0.0,) * whole_number("n_connectors", n_connectors, 1, MAX_REGISTERS)
-        options = (connectors, order, cycles, input_mode, outputs, linker)
-        layout = machine_layout(table_of(pset), n_read_only, *options)
+        options = (connectors, order, cycles, input_mode, outputs)
+        layout = machine_layout(table_of(pset), linker, n_read_only, *options)
         matrix = np.zeros((layout.header + whole_number("length", length, 0), layout.width))
         draw_machine(layout.packed, matrix, seed_from(rng))
         if layout.draws_in_python:
@@ -122,14 +124,14 @@ class RegisterMachine(Genome):
         whole_number("the number of steps", len(matrix) - self._layout.header, 0, MAX_SITES)
         super()._store(matrix)
 
-    def _items(self, sites: np.ndarray) -> list[Any]:
+    def _items(self, sites: np.ndarray) -> list[Step]:
         entries = self._layout.table.entries
         return [
             Step(entries[row[0]].name, tuple(row[ARGS : ARGS + entries[row[0]].arity]), row[1])
             for row in sites.astype(np.int64).tolist()
         ]
 
-    def _splice(self, start: int, stop: int, steps: Iterable[Any]) -> None:
+    def _splice(self, start: int, stop: int, steps: Iterable[Step]) -> None:
         matrix, header = self._matrix, self._layout.header
         rows = np.reshape(
             [self._layout.frame.step_row(step) for step in steps], (-1, matrix.shape[1])
@@ -138,7 +140,7 @@ class RegisterMachine(Genome):
             np.concatenate([matrix[: header + start], rows, matrix[header + max(start, stop) :]])
         )
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: int | slice, value: Any) -> None:
         places = range(len(self))[key]
         if isinstance(places, int):
             self._splice(places, places + 1, [value])
@@ -149,7 +151,7 @@ class RegisterMachine(Genome):
             steps[key] = value
             self[:] = steps
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: int | slice) -> None:
         rows = self._layout.header + np.arange(len(self))[key]
         self._store(np.delete(self._matrix, rows, axis=0))
 
@@ -158,9 +160,6 @@ class RegisterMachine(Genome):
 
     def append(self, step: Step) -> None:
         self.insert(len(self), step)
-
-    def _constant_rows(self) -> slice:
-        return slice(self._layout.n_weights, self._layout.header)
 
     @property
     def program(self) -> list[Step]:
@@ -183,8 +182,7 @@ class RegisterMachine(Genome):
     @property
     def effective(self) -> list[bool]:
         """For each step, whether it can reach an output."""
-        population = self._population()
-        return self._layout.effective(population.sites, population.lengths, _ONLY)[0].tolist()
+        return self._layout.effective(self._population(), _ONLY)[0].tolist()
 
     def _machines(self, steps: int | None) -> Machines:
         population = self._population()
@@ -192,27 +190,30 @@ class RegisterMachine(Genome):
 
     def express(self, *, steps: int | None = None, rng: Rng = None) -> Program:
         """Return the program without its dead steps. A random or shared order needs `rng`."""
-        layout = self._layout
-        if layout.in_order and (steps is None or (layout.n_weights and self.weights is None)):
+        layout, in_order = self._layout, self._layout.has_fixed_order
+        if in_order and (steps is None or has_stale_weights(self)):
             return super().express()
-        if not layout.in_order and rng is None:
+        if not in_order and rng is None:
             raise ValueError(
                 f'a machine with order="{layout.order}" has a different formula for each draw of '
                 "its steps: pass rng= (a seed will do) to get that of one draw"
             )
-        seed = 0 if layout.in_order else seed_from(rng)
-        batch = lower_machines(self._machines(steps), layout.outputs, not layout.in_order, seed)
+        seed = 0 if in_order else seed_from(rng)
+        batch = lower_machines(self._machines(steps), layout.outputs, not in_order, seed)
         return Program(link_linear(batch, np.array([self.weights])) if layout.n_weights else batch)
 
+    def _compiled(self, steps: int | None) -> Compiled | None:
+        is_plain = type(self).express is RegisterMachine.express and not self._layout.n_weights
+        return CompiledMachine(self, steps) if is_plain else None
+
     def _states(
-        self, inputs: Any, steps: int | None, state: Any, rng: Rng, traced: bool
+        self, inputs: ArrayLike, steps: int | None, state: ArrayLike | None, rng: Rng, traced: bool
     ) -> np.ndarray:
         layout = self._layout
         values = np.array(inputs, np.float64, ndmin=1)
         if values.shape != (len(layout.table.inputs),):
-            raise ValueError(
-                f"expected one value for each of {list(layout.table.inputs)}: {inputs}"
-            )
+            names = list(layout.table.inputs)
+            raise ValueError(f"expected one value for each of {names}: {inputs!s}")
         start = np.array(layout.connectors if state is None else state, np.float64, ndmin=1)
         if start.shape != (len(layout.connectors),):
             raise ValueError(
@@ -226,7 +227,12 @@ class RegisterMachine(Genome):
         return guarded(run_states, code, values, start, traced)
 
     def run(
-        self, inputs: Any, *, steps: int | None = None, state: Any = None, rng: Rng = None
+        self,
+        inputs: ArrayLike,
+        *,
+        steps: int | None = None,
+        state: ArrayLike | None = None,
+        rng: Rng = None,
     ) -> np.ndarray:
         """Run one case and return the final connectors.
 
@@ -242,7 +248,12 @@ class RegisterMachine(Genome):
         return self._states(inputs, steps, state, rng, traced=False)[0]
 
     def trace(
-        self, inputs: Any, *, steps: int | None = None, state: Any = None, rng: Rng = None
+        self,
+        inputs: ArrayLike,
+        *,
+        steps: int | None = None,
+        state: ArrayLike | None = None,
+        rng: Rng = None,
     ) -> np.ndarray:
         """Like `run`, but return the connectors at the start and after each step, one row each."""
         return self._states(inputs, steps, state, rng, traced=True)
@@ -266,7 +277,7 @@ class RegisterMachine(Genome):
             if value and k >= len(inputs)
         ]
         lines = [f"start: {', '.join(loaded)}"] if loaded else []
-        lines.append("in order:" if layout.in_order else f"in {layout.order} order:")
+        lines.append("in order:" if layout.has_fixed_order else f"in {layout.order} order:")
         for (function, args, target), effective in zip(self, self.effective):
             called = function_text(layout.table, layout.table.codes[function])
             line = f"  c{target} = {called}({', '.join(names[arg] for arg in args)})"
@@ -309,7 +320,7 @@ class CompiledMachine(Compiled):
     def _assemble(self, kernels: Kernels) -> np.ndarray:
         layout, matrix = self._layout, self._machine._matrix
         return machine_code(
-            layout.frame, matrix, kernels, self.n_runs, not layout.in_order, self._seed()
+            layout.frame, matrix, kernels, self.n_runs, not layout.has_fixed_order, self._seed()
         )
 
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -319,9 +330,8 @@ class CompiledMachine(Compiled):
         return self._drawn()._on_columns(kernels, columns, used)
 
     def _drawn(self) -> Program:
-        layout = self._layout
-        batch = lower_machines(self._machines, layout.outputs, not layout.in_order, self._seed())
-        program = Program(batch)
+        layout, shuffled = self._layout, not self._layout.has_fixed_order
+        program = Program(lower_machines(self._machines, layout.outputs, shuffled, self._seed()))
         program._rng = self._rng
         return program
 

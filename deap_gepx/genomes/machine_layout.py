@@ -8,13 +8,10 @@ import numpy as np
 
 from deap_gepx._checks import finite_numbers, one_of, whole_number
 from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import Pointer, Record, inline, kernel
-from deap_gepx._jit.randomness import below
+from deap_gepx._jit.policy import inline, kernel
 from deap_gepx.engine.machines.frame import (
     ARGS,
     FIXED_DRAW,
-    FUNCTION_CODE,
-    TARGET,
     Frame,
     Machines,
     checked_runs,
@@ -22,25 +19,13 @@ from deap_gepx.engine.machines.frame import (
     lower_machines,
 )
 from deap_gepx.genomes.chromosome_layout import linked_table
-from deap_gepx.genomes.drawing import draw_constant
-from deap_gepx.genomes.layout import LINEAR, MACHINE, VALUE, Layout, unpack
+from deap_gepx.genomes.drawing import draw_constant, draw_step, redraw_field
+from deap_gepx.genomes.layout import LINEAR, VALUE, Context, Layout, unpack
+from deap_gepx.genomes.population import Population
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import SymbolTable, per_table
 
 ORDERS = ("random", "shared", "sequential")
-
-
-@inline
-def draw_register(spec: Record, stream: Pointer) -> int:
-    return below(stream, spec.n_read_only + spec.n_connectors)
-
-
-@inline
-def draw_step(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
-    step[FUNCTION_CODE] = code = below(stream, spec.n_functions)
-    step[TARGET] = below(stream, spec.n_connectors)
-    for k in range(len(step) - ARGS):
-        step[ARGS + k] = draw_register(spec, stream) if k < symbols[code].arity else 0
 
 
 @kernel
@@ -64,8 +49,18 @@ class MachineLayout(Layout):
     input_mode: str
     outputs: int
 
-    kind = MACHINE
     is_fixed_length = False
+    has_steps = True
+
+    @staticmethod
+    @inline
+    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
+        redraw_field(genome[row], context.spec, context.symbols, context.stream)
+
+    @staticmethod
+    @inline
+    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
+        return draw_constant(context.spec, context.symbols, context.stream)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +69,7 @@ class MachineLayout(Layout):
         whole_number("n_read_only", self.n_constants, 0)
         start = finite_numbers("connectors", self.connectors)
         Frame(self.table, 0, self.n_constants, start, self.input_mode, self.outputs)  # checks these
-        if self.linker >= 0 or (self.linker == LINEAR and not self.in_order):
+        if self.linker >= 0 or (self.linker == LINEAR and not self.has_fixed_order):
             raise ValueError(
                 'linker="linear" needs order="sequential": a new draw would undo the fit'
             )
@@ -101,12 +96,20 @@ class MachineLayout(Layout):
         return Frame(self.table, self.n_weights, *registers)
 
     @property
-    def in_order(self) -> bool:
+    def constant_rows(self) -> slice:
+        return slice(self.n_weights, self.header)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.connectors)
+
+    @property
+    def has_fixed_order(self) -> bool:
         return self.order == "sequential"
 
     @property
     def is_stochastic(self) -> bool:
-        return not self.in_order or self.table.is_stochastic
+        return not self.has_fixed_order or self.table.is_stochastic
 
     def spec(self) -> dict[str, float]:
         return {
@@ -114,48 +117,66 @@ class MachineLayout(Layout):
             "n_read_only": self.frame.n_read_only,
             "n_connectors": len(self.connectors),
             "n_outputs": self.outputs,
-            "in_order": self.in_order,
+            "in_order": self.has_fixed_order,
         }
+
+    def n_runs(self, length: int, steps: int | None) -> int:
+        """Return how many steps a machine of this `length` runs."""
+        cycles = 1 if self.has_fixed_order else self.cycles
+        return checked_runs(length * cycles if steps is None else steps)
 
     def machines(
         self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None
     ) -> Machines:
         if steps is None:
-            n_runs = (lengths[chosen] - self.header) * (1 if self.in_order else self.cycles)
+            n_runs = (lengths[chosen] - self.header) * (1 if self.has_fixed_order else self.cycles)
             checked_runs(n_runs.max())
         else:
             n_runs = np.full(len(chosen), checked_runs(steps))
         return Machines(self.frame, sites, lengths, chosen, n_runs)
 
-    def decode(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> Batch:
-        """Express machines in order, or else by one fixed draw that serves to measure them."""
-        machines = self.machines(sites, lengths, chosen, None)
-        return lower_machines(machines, self.outputs, not self.in_order, FIXED_DRAW)
+    def decode(
+        self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
+    ) -> Batch:
+        """Without a fixed order or `steps`, take one fixed draw, which serves to measure."""
+        machines = self.machines(sites, lengths, chosen, steps)
+        shuffled = steps is None and not self.has_fixed_order
+        return lower_machines(machines, self.outputs, shuffled, FIXED_DRAW)
 
-    def effective(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def one_run(
+        self, population: Population, chosen: np.ndarray, steps: int | None, kept: int, seed: int
+    ) -> Batch | Machines:
+        machines = self.machines(population.sites, population.lengths, chosen, steps)
+        if self.order == "random":  # each case has a program of its own
+            return machines
+        return lower_machines(machines, kept, not self.has_fixed_order, seed)
+
+    def footprint(self, n_rows: int, steps: int | None) -> tuple[int, int]:
+        return 3 * (steps or n_rows * self.cycles), self.outputs * (self.order == "random")
+
+    def sizes(self, population: Population, chosen: np.ndarray) -> np.ndarray:
+        if self.has_fixed_order:
+            return population.express(chosen).sizes
+        return self.effective(population, chosen).sum(axis=1)
+
+    def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return matrix[self.header :], matrix[self.constant_rows, VALUE]
+
+    def effective(self, population: Population, chosen: np.ndarray) -> np.ndarray:
         """Mark each machine's steps that can reach an output."""
-        frame = self.frame
-        registers = (frame.wiring, frame.n_registers, self.outputs, self.in_order)
+        frame, sites, lengths = self.frame, population.sites, population.lengths
+        registers = (frame.wiring, frame.n_registers, self.outputs, self.has_fixed_order)
         return effective_steps(sites, lengths, chosen, self.table.symbols, *registers)
 
     def finish_constants(self, sites: np.ndarray) -> None:
-        values = sites[..., self.n_weights : self.header, VALUE]
+        values = sites[..., self.constant_rows, VALUE]
         wanted = np.isnan(values)
         values[wanted] = self.any_constants(int(wanted.sum()))
 
 
 @per_table
-def machine_layout(
-    table: SymbolTable,
-    n_constants: int,
-    connectors: tuple[float, ...],
-    order: str,
-    cycles: int,
-    input_mode: str,
-    outputs: int,
-    linker: str | None,
-) -> MachineLayout:
+def machine_layout(table: SymbolTable, linker: str | None, *options: Any) -> MachineLayout:
+    """Return the shared layout. The `options` are the fields of `MachineLayout`, in order."""
     if linker not in (None, "linear"):
         raise ValueError(f'a machine\'s linker must be None or "linear", not {linker!r}')
-    options: Any = (n_constants, connectors, order, cycles, input_mode, outputs)
     return MachineLayout(*linked_table(table, linker, 1), *options).interned()

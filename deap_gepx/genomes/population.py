@@ -1,16 +1,21 @@
 """Many genomes of one layout, as one array."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import pointer_to, prefetch
 from deap_gepx._jit.policy import kernel
 from deap_gepx._jit.randomness import GOLDEN, scramble
-from deap_gepx.genomes.layout import MACHINE, VALUE, Layout
+from deap_gepx.genomes.layout import BY_KIND, VALUE, Layout, unpack
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.linear import link_linear
+
+if TYPE_CHECKING:
+    from deap_gepx.genomes.genome import Genome, Individual
+
+WRITE_CONSTANT = BY_KIND
 
 
 @kernel
@@ -36,6 +41,23 @@ def gather(source: np.ndarray, chosen: np.ndarray, target: np.ndarray) -> None:
             new[k] = old[k]
 
 
+def _write_constants(
+    code: tuple[np.ndarray, np.ndarray, np.ndarray], leaves: np.ndarray, are_new: bool,
+    sites: np.ndarray, chosen: np.ndarray, packed: bytes,
+) -> None:  # fmt: skip
+    nodes, values, starts = code
+    spec, symbols = unpack(packed)
+    program = 0
+    for leaf in leaves:
+        while leaf >= starts[program + 1]:
+            program += 1
+        genome, row = sites[chosen[program]], nodes[leaf, 1]
+        if row < spec.header:
+            genome[row, VALUE] = values[leaf]
+        else:
+            WRITE_CONSTANT(genome[row:], nodes[leaf, 0], values[leaf], are_new, spec, symbols)
+
+
 class Population:
     """Genome i is the first ``lengths[i]`` rows of ``sites[i]``, header included."""
 
@@ -43,8 +65,12 @@ class Population:
         self.layout, self.sites, self.lengths = layout, sites, lengths
 
     @classmethod
-    def of(cls, layout: Layout, contents: Sequence[bytes]) -> "Population":
-        """Stack the contents of individuals."""
+    def of(cls, genomes: Sequence["Genome"]) -> "Population":
+        """Copy the contents of individuals that have one layout."""
+        return cls.stacked(genomes[0]._layout, [each._data for each in genomes])
+
+    @classmethod
+    def stacked(cls, layout: Layout, contents: Sequence[bytes]) -> "Population":
         row_bytes = 8 * layout.width
         if layout.is_fixed_length:
             lengths = np.empty(len(contents), np.int64)
@@ -62,11 +88,33 @@ class Population:
     def content(self, index: int) -> bytes:
         return self.sites[index, : self.lengths[index]].tobytes()
 
-    def contents(self, chosen: np.ndarray) -> list[bytes]:
-        memory, row = self.sites.reshape(-1).view(np.uint8).data, 8 * self.layout.width
+    def store(self, index: int, genome: "Genome") -> "Genome":
+        """Give the content at `index` back to the individual that it came from, and return that."""
+        genome._data = self.content(index)
+        return genome
+
+    def individuals(
+        self, chosen: np.ndarray, model: "Individual", wvalues: np.ndarray
+    ) -> list["Individual"]:
+        """Make individuals of the classes of `model` and its fitness, calling no constructor.
+
+        Each has a row of `wvalues`, or no valid fitness if that starts with NaN.
+        """
+        layout, kind, fitness_kind = self.layout, type(model), type(model.fitness)
+        memory, row = self.sites.reshape(-1).view(np.uint8).data, 8 * layout.width
         starts = chosen * (self.sites.shape[1] * row)
         ends = starts + self.lengths[chosen] * row
-        return [bytes(memory[start:end]) for start, end in zip(starts.tolist(), ends.tolist())]
+        made, new = [], object.__new__
+        for start, end, own in zip(starts.tolist(), ends.tolist(), zip(*wvalues.T.tolist())):
+            genome: Individual = new(kind)
+            genome._layout, genome._data = layout, bytes(memory[start:end])
+            genome.fitness = new(fitness_kind)
+            genome.fitness.wvalues = own if own[0] == own[0] else ()
+            made.append(genome)
+        return made
+
+    def whole(self) -> "Subpopulation":
+        return Subpopulation(self, np.arange(len(self.lengths)))
 
     def take(self, chosen: np.ndarray) -> "Population":
         """Return copies of some genomes, with no more room than the longest needs."""
@@ -84,11 +132,8 @@ class Population:
     def joined(self, other: "Population") -> "Population":
         self.reserve(other.sites.shape[1])
         other.reserve(self.sites.shape[1])
-        sites, lengths = (
-            np.concatenate([self.sites, other.sites]),
-            np.append(self.lengths, other.lengths),
-        )
-        return Population(self.layout, sites, lengths)
+        sites = np.concatenate([self.sites, other.sites])
+        return Population(self.layout, sites, np.append(self.lengths, other.lengths))
 
     def distinct(self, chosen: np.ndarray) -> np.ndarray:
         """Return `chosen` without those whose content an earlier one has."""
@@ -99,10 +144,7 @@ class Population:
 
     def sizes(self, chosen: np.ndarray) -> np.ndarray:
         """Return each genome's `size`."""
-        layout: Any = self.layout
-        if layout.kind == MACHINE and not layout.in_order:
-            return layout.effective(self.sites, self.lengths, chosen).sum(axis=1)
-        return self.express(chosen).sizes
+        return self.layout.sizes(self, chosen)
 
     def reserve(self, n_rows: int) -> None:
         """Make room for genomes of `n_rows`."""
@@ -114,16 +156,16 @@ class Population:
         """A view of each genome's intercept and linear weights. They are NaN when stale."""
         return self.sites[:, : self.layout.n_weights, VALUE]
 
-    def parts(self, chosen: np.ndarray) -> Batch:
+    def parts(self, chosen: np.ndarray, steps: int | None = None) -> Batch:
         """Express the `chosen` genomes, leaving the parts of a linear linker as outputs."""
-        return self.layout.decode(self.sites, self.lengths, chosen)
+        return self.layout.decode(self.sites, self.lengths, chosen, steps)
 
     def express(self, chosen: np.ndarray) -> Batch:
         batch = self.parts(chosen)
         return link_linear(batch, self.weights[chosen]) if self.layout.n_weights else batch
 
 
-class Rows:
+class Subpopulation:
     """Some genomes of a population. Given this, an operator varies them all in one call.
 
     A crossover takes two, and pairs them off.
@@ -131,7 +173,12 @@ class Rows:
 
     def __init__(self, population: Population, chosen: np.ndarray) -> None:
         self.population, self.chosen = population, chosen
-        self._layout: Any = population.layout
+        self._layout = population.layout
 
-    def part(self, first: int, last: int) -> "Rows":
-        return Rows(self.population, self.chosen[first:last])
+    def part(self, first: int, last: int) -> "Subpopulation":
+        return Subpopulation(self.population, self.chosen[first:last])
+
+    def write_constants(self, batch: Batch, leaves: np.ndarray, *, are_new: bool) -> None:
+        """Store some leaves of the genomes' programs, whose symbols may be new too."""
+        write, code = self._layout.bind(_write_constants), batch[1:4]
+        write(code, leaves, are_new, self.population.sites, self.chosen, self._layout.packed)

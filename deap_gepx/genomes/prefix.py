@@ -6,20 +6,19 @@ silent. A gene that never gets there is incomplete, and is repaired as it is exp
 """
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from deap import gp
 
-from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import Record, inline, kernel
+from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng
-from deap_gepx.genomes.chromosome import Chromosome, split_genes
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, Reader, linked_table
+from deap_gepx.genomes.chromosome import Chromosome
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import draw_gene
-from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.layout import CODE, PREFIX, unpack
+from deap_gepx.genomes.layout import CODE, Context
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import SymbolTable, per_table
+from deap_gepx.primitives.table import SymbolTable
 
 
 @inline
@@ -36,29 +35,33 @@ def read_prefix(
     return count, need
 
 
-@kernel
-def _draw(packed: bytes, content: bytearray, seed: int) -> None:
-    spec, symbols = unpack(packed)
-    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
-    stream = stack_cell(np.uint64(seed))
-    for start in range(spec.header, len(sites), spec.gene_sites):
-        draw_gene(sites[start : start + spec.gene_sites], spec, symbols, stream)
+@inline
+def draw_prefix(genome: np.ndarray, context: Context) -> None:
+    spec, symbols, stream = context
+    for start in range(spec.header, len(genome), spec.gene_sites):
+        draw_gene(genome[start : start + spec.gene_sites], spec, symbols, stream)
 
 
 @dataclasses.dataclass(frozen=True)
 class PrefixLayout(ChromosomeLayout):
-    kind = PREFIX
-    reader = Reader(read_prefix)
-    draw = _draw
+    has_prefix_genes = True
+    read_gene, draw_sites = read_prefix, draw_prefix
+
+    @classmethod
+    def for_genes(
+        cls,
+        table: SymbolTable,
+        genes: list[Gene],
+        *,
+        length: int | None = None,
+        linker: Linker = "add",
+        repair: str = "pass",
+    ) -> Self:
+        length = max(map(len, genes)) if length is None else length
+        return chromosome_layout(table, cls, length, len(genes), linker, repair)
 
 
-@per_table
-def prefix_layout(
-    table: SymbolTable, length: int, genes: int, linker: Linker, repair: str
-) -> PrefixLayout:
-    return PrefixLayout(*linked_table(table, linker, genes), genes, length, repair).interned()
-
-
+@PrefixLayout.register("prefix")
 class PrefixChromosome(Chromosome):
     """Genes of symbols in prefix order.
 
@@ -74,12 +77,11 @@ class PrefixChromosome(Chromosome):
     """
 
     __slots__ = ()
-    _kind = PREFIX
 
     @classmethod
     def random(
         cls,
-        pset: Any,
+        pset: gp.PrimitiveSetTyped,
         length: int,
         *,
         genes: int = 1,
@@ -102,20 +104,5 @@ class PrefixChromosome(Chromosome):
             What a function short of operands does: return its first, or take neutral elements.
         rng : int, random.Random or numpy.random.Generator, optional
         """
-        layout = prefix_layout(table_of(pset), length, genes, linker, repair)
+        layout = chromosome_layout(table_of(pset), PrefixLayout, length, genes, linker, repair)
         return cls._of(layout, layout.random_data(rng))
-
-    @staticmethod
-    def _spell(  # type: ignore[override]
-        symbols: Any,
-        pset: Any,
-        *,
-        length: int | None = None,
-        genes: int | None = None,
-        linker: Linker = "add",
-        repair: str = "pass",
-    ) -> Content:
-        table = table_of(pset)
-        parts = split_genes(symbols, table, genes)
-        length = max(map(len, parts)) if length is None else length
-        return prefix_layout(table, length, len(parts), linker, repair).content_of(parts)

@@ -18,7 +18,7 @@ from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, per_table
 
 
-def is_tree(individual: Any) -> bool:
+def is_tree(individual: object) -> bool:
     return isinstance(individual, gp.PrimitiveTree) or (
         isinstance(individual, list)
         and bool(individual)
@@ -26,7 +26,7 @@ def is_tree(individual: Any) -> bool:
     )
 
 
-def _unknown(name: Any) -> ValueError:
+def _unknown(name: str) -> ValueError:
     return ValueError(f"the tree uses {name!r}, which is not in the primitive set")
 
 
@@ -39,7 +39,7 @@ def _codes_by_name(table: SymbolTable) -> tuple[dict[str, int], ...]:
     return groups
 
 
-def tree_batch(trees: Sequence[Any], table: SymbolTable) -> Batch:
+def tree_batch(trees: Sequence[gp.PrimitiveTree], table: SymbolTable) -> Batch:
     """Express trees. A constant's origin is its position in its tree."""
     functions, named, ephemerals = _codes_by_name(table)
     codes: list[int] = []
@@ -77,7 +77,7 @@ def tree_batch(trees: Sequence[Any], table: SymbolTable) -> Batch:
     return batch._replace(values=objects)
 
 
-def _tree_steps(tree: Sequence[Any], pset: Any) -> Steps:
+def _tree_steps(tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Steps:
     """Return the calls that `gp.compile` would make, in the same order."""
     context = pset.context
     slots = {name: slot for slot, name in enumerate(pset.arguments)}
@@ -125,7 +125,7 @@ class _TreeCaller:
 
     owner: Any  # a weak reference to the CompiledTree
 
-    def __init__(self, tree: Sequence[Any], pset: Any) -> None:
+    def __init__(self, tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> None:
         self.tree, self.pset = list(tree), pset
         self._n_calls = 0
         try:
@@ -156,7 +156,7 @@ class CompiledTree(functools.partial):
 
     _caller: _TreeCaller
 
-    def __new__(cls, tree: Sequence[Any], pset: Any) -> Self:
+    def __new__(cls, tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Self:
         caller = _TreeCaller(tree, pset)
         self = super().__new__(cls, caller.call)
         self._caller, caller.owner = caller, weakref.ref(self)

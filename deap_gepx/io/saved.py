@@ -15,34 +15,23 @@ from deap import base, gp, tools
 
 from deap_gepx._checks import is_number
 from deap_gepx.engine.program import Program
-from deap_gepx.genomes.binary import BinaryChromosome
-from deap_gepx.genomes.genome import Content, Genome
-from deap_gepx.genomes.karva import KarvaChromosome
-from deap_gepx.genomes.layout import CODE, LINEAR, MACHINE, VALUE
-from deap_gepx.genomes.machine import RegisterMachine
-from deap_gepx.genomes.prefix import PrefixChromosome
+from deap_gepx.genomes.genome import Content, Genome, Individual, layout_of, matrix_of
+from deap_gepx.genomes.layout import LINEAR, Layout
 from deap_gepx.genomes.trees import is_tree
-from deap_gepx.io.tables import (
-    Refusal,
-    describe_layout,
-    describe_table,
-    read_layout,
-    read_table,
-)
+from deap_gepx.io.tables import Refusal, describe_layout, describe_table, read_layout, read_table
 from deap_gepx.io.values import array_bytes, decode, encode, replacing
 from deap_gepx.ir.batch import checked_batch
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
 
 FORMAT, VERSION = "deap_gepx", 1
-_GENOMES = (PrefixChromosome, BinaryChromosome, KarvaChromosome, RegisterMachine)
 # What a document's arrays may take in memory: so many bytes, and more for each byte of its text.
 _FREE_BYTES, _MAX_INFLATION = 32 << 20, 64
 # A row of a machine's matrix, for functions of up to three operands.
 _WEIGHT_BYTES = 40
 
 
-def _describe_node(node: Any) -> list[Any]:
+def _describe_node(node: gp.Primitive | gp.Terminal) -> list[Any]:
     if isinstance(node, gp.Primitive):
         return ["function", node.name, node.arity]
     if isinstance(type(node), gp.MetaEphemeral):
@@ -50,7 +39,9 @@ def _describe_node(node: Any) -> list[Any]:
     return ["name" if node.conv_fct is str else "value", node.name, encode(node.value)]
 
 
-def _read_node(described: list[Any], pset: Any) -> Any:
+def _read_node(
+    described: list[Any], pset: gp.PrimitiveSetTyped | None
+) -> gp.Primitive | gp.Terminal:
     kind, name, detail = described
     if pset is None:
         raise Refusal("it holds a tree: pass pset=")
@@ -60,7 +51,7 @@ def _read_node(described: list[Any], pset: Any) -> Any:
         is_same = type(node) is gp.Terminal and repr(node.value) == repr(value)
         return node if is_same else gp.Terminal(value, False, object)
     if kind == "ephemeral" and isinstance(node, gp.MetaEphemeral):
-        constant: Any = object.__new__(node)
+        constant: gp.Terminal = object.__new__(node)
         constant.value = decode(detail)
         return constant
     if node is None or kind == "ephemeral" or node.arity != (detail if kind == "function" else 0):
@@ -73,12 +64,12 @@ class Writer:
 
     def __init__(self) -> None:
         self._tables: dict[SymbolTable, int] = {}
-        self._layouts: dict[Any, int] = {}
+        self._layouts: dict[Layout, int] = {}
 
     def _table(self, table: SymbolTable) -> int:
         return self._tables.setdefault(table, len(self._tables))
 
-    def layout(self, layout: Any) -> int:
+    def layout(self, layout: Layout) -> int:
         return self._layouts.setdefault(layout, len(self._layouts))
 
     def shared(self) -> dict[str, Any]:
@@ -87,15 +78,13 @@ class Writer:
         ]
         return {"layouts": layouts, "tables": list(map(describe_table, self._tables))}
 
-    def _content(self, item: Any) -> dict[str, Any]:
+    def _content(self, item: Individual) -> dict[str, Any]:
         if isinstance(item, Genome):
-            layout, matrix, sites = item._layout, item._matrix, item._sites
-            is_machine = layout.kind == MACHINE
-            constants = matrix[layout.n_weights : layout.header] if is_machine else sites
+            sites, constants = layout_of(item).saved_parts(matrix_of(item))
             return {
-                "layout": self.layout(layout),
-                "sites": (sites if is_machine else sites[:, CODE]).astype(int).tolist(),
-                "constants": constants[:, VALUE].tolist(),
+                "layout": self.layout(layout_of(item)),
+                "sites": sites.astype(int).tolist(),
+                "constants": constants.tolist(),
                 "weights": encode(item.weights and list(item.weights)),
             }
         if isinstance(item, Program):
@@ -110,7 +99,7 @@ class Writer:
             raise TypeError(f"a {type(item).__name__} cannot be saved, but its express() can")
         raise TypeError(f"a {type(item).__name__} is not an individual or a Program")
 
-    def item(self, item: Any) -> dict[str, Any]:
+    def item(self, item: Individual) -> dict[str, Any]:
         described = self._content(item)
         attributes = {} if isinstance(item, Program) else dict(getattr(item, "__dict__", {}))
         if isinstance(attributes.get("fitness"), base.Fitness):
@@ -125,53 +114,39 @@ class Reader:
     """Rebuilds what a `Writer` described. All content is checked before a kernel can see it."""
 
     def __init__(
-        self, shared: dict[str, Any], cls: Any, pset: Any, known: SymbolTable | None
+        self,
+        shared: dict[str, Any],
+        cls: type | None,
+        pset: gp.PrimitiveSetTyped | None,
+        known: SymbolTable | None,
     ) -> None:
         self._cls, self._pset = cls, pset
         self._tables = [read_table(each, known) for each in shared["tables"]]
         self.layouts = [
             read_layout(each, self._tables[each["table"]]) for each in shared["layouts"]
         ]
-        self._fitness_classes: dict[Any, type] = {}
+        self._fitness_classes: dict[tuple[float, ...], type] = {}
 
     def _genome(self, described: dict[str, Any]) -> Genome:
         layout = self.layouts[described["layout"]]
-        weights, constants = decode(described["weights"]), described["constants"]
-        is_machine = layout.kind == MACHINE
-        # NumPy would repeat one number for any count that the layout claims.
-        n_constants = layout.header - layout.n_weights if is_machine else len(described["sites"])
-        if len(constants) != n_constants or (
-            weights is not None and len(weights) != layout.n_weights
-        ):
-            raise ValueError("a genome has the wrong number of constants or weights")
-        matrix = np.zeros((layout.header + len(described["sites"]), layout.width))
-        matrix[: layout.n_weights, VALUE] = np.nan if weights is None else weights
-        if is_machine:
-            matrix[layout.n_weights : layout.header, VALUE] = constants
-            matrix[layout.header :] = np.reshape(described["sites"], (-1, layout.width))
-        else:
-            matrix[layout.header :] = np.column_stack([described["sites"], constants])
-        layout.check(matrix[None], np.array([len(matrix)]))
-        cls = self._cls or _GENOMES[layout.kind]
-        if not issubclass(cls, _GENOMES[layout.kind]):
-            raise Refusal(f"it holds a {_GENOMES[layout.kind].__name__}, not a {cls.__name__}")
+        weights = decode(described["weights"])
+        matrix = layout.read(described["sites"], described["constants"], weights)
+        cls: type = self._cls or layout.genome_class
+        if not issubclass(cls, layout.genome_class):
+            raise Refusal(f"it holds a {layout.genome_class.__name__}, not a {cls.__name__}")
         return cls(Content(layout, matrix.tobytes()))
 
-    def item(self, described: dict[str, Any]) -> Any:
-        item: Any
+    def item(self, described: dict[str, Any]) -> Individual:
+        item: Individual
         if "nodes" in described:
-            nodes = [
-                (code, operands, decode(value)) for code, operands, value in described["nodes"]
-            ]
-            return Program(
-                checked_batch(self._tables[described["table"]], nodes, described["outputs"])
-            )
+            nodes = [(code, args, decode(value)) for code, args, value in described["nodes"]]
+            table = self._tables[described["table"]]
+            return Program(checked_batch(table, nodes, described["outputs"]))
         if "layout" in described:
             item = self._genome(described)
         elif "tree" in described:
-            item = (self._cls or gp.PrimitiveTree)(
-                [_read_node(n, self._pset) for n in described["tree"]]
-            )
+            tree = [_read_node(node, self._pset) for node in described["tree"]]
+            item = (self._cls or gp.PrimitiveTree)(tree)
         else:
             item = decode(described["sequence"])
             if self._cls is not None:
@@ -181,10 +156,10 @@ class Reader:
         if "fitness" in described:
             self._restore_fitness(item, decode(described["fitness"]))
         if "attributes" in described:
-            vars(item).update(decode(described["attributes"]))
+            item.__dict__.update(decode(described["attributes"]))
         return item
 
-    def _restore_fitness(self, item: Any, state: dict[str, Any]) -> None:
+    def _restore_fitness(self, item: Individual, state: dict[str, Any]) -> None:
         weights = state.pop("weights")
         if not hasattr(item, "fitness"):
             if weights not in self._fitness_classes:
@@ -286,10 +261,8 @@ def save(saved: Any, path: str | os.PathLike[str]) -> None:
     ...     gx.load(pathlib.Path(folder, "population.json")) == population
     True
     """
-    is_sequence = isinstance(saved, list | tuple | tools.HallOfFame) and not hasattr(
-        saved, "fitness"
-    )
-    is_population = is_sequence and not is_tree(saved) and not any(map(is_number, saved))
+    is_sequence = isinstance(saved, list | tuple | tools.HallOfFame) and not is_tree(saved)
+    is_population = is_sequence and not hasattr(saved, "fitness") and not any(map(is_number, saved))
     writer = Writer()
     items = [writer.item(item) for item in (saved if is_population else [saved])]
     text = sealed({"items": items, "is_population": is_population, **writer.shared()})
@@ -297,7 +270,12 @@ def save(saved: Any, path: str | os.PathLike[str]) -> None:
         file.write(text)
 
 
-def load(path: str | os.PathLike[str], *, cls: Any = None, pset: Any = None) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    cls: type | None = None,
+    pset: gp.PrimitiveSetTyped | None = None,
+) -> Any:
     """Read what `save` wrote. No code from the file is ever run.
 
     Parameters

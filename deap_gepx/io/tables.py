@@ -4,11 +4,7 @@ import dataclasses
 from typing import Any
 
 from deap_gepx._checks import is_number
-from deap_gepx.genomes.binary import BinaryLayout
-from deap_gepx.genomes.karva import KarvaLayout
-from deap_gepx.genomes.layout import Layout
-from deap_gepx.genomes.machine_layout import MachineLayout
-from deap_gepx.genomes.prefix import PrefixLayout
+from deap_gepx.genomes.layout import KINDS, Layout
 from deap_gepx.io.values import decode, encode
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
 from deap_gepx.primitives.table import (
@@ -23,12 +19,6 @@ from deap_gepx.primitives.table import (
 )
 
 ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", CONSTANT: "constant"}
-LAYOUTS: dict[str, Any] = {
-    "prefix": PrefixLayout,
-    "binary": BinaryLayout,
-    "karva": KarvaLayout,
-    "machine": MachineLayout,
-}
 
 
 class Refusal(ValueError):
@@ -86,13 +76,12 @@ def read_table(described: dict[str, Any], known: SymbolTable | None) -> SymbolTa
 
 def describe_layout(layout: Layout) -> dict[str, Any]:
     """Describe a layout, apart from its table."""
-    kind = next(name for name, cls in LAYOUTS.items() if type(layout) is cls)
     fields = {name: value for name, value in layout.fields().items() if name != "table"}
-    return {"kind": kind, **{name: encode(value) for name, value in fields.items()}}
+    return {"kind": layout.name, **{name: encode(value) for name, value in fields.items()}}
 
 
 def read_layout(described: dict[str, Any], table: SymbolTable) -> Layout:
     options = {
         name: decode(value) for name, value in described.items() if name not in ("kind", "table")
     }
-    return LAYOUTS[described["kind"]](table, **options).interned()
+    return KINDS[described["kind"]](table, **options).interned()

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import WORST, is_number
+from deap_gepx._checks import WEIGHTED_WORST, is_number
 from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import allocating, helper, kernel
 from deap_gepx._jit.randomness import GOLDEN, Rng, below, scramble, seed_from
-from deap_gepx.evaluation.evaluator import evaluator_in, fitted_copies
+from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, fitted_copies
+from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
-from deap_gepx.operators.variation import takes_arrays
 
 _FIXED, _STATIC, _SEMI_DYNAMIC, _DYNAMIC = range(4)
 _VARIANTS = {"static": _STATIC, "semi-dynamic": _SEMI_DYNAMIC, "dynamic": _DYNAMIC}
-# An error above this is that of a failed case, whatever weight it was multiplied by.
-_FAILED = WORST * 1e-10
 
 
 @helper
@@ -58,7 +56,7 @@ def _deviation(errors: np.ndarray, pool: np.ndarray, size: int, work: np.ndarray
     count = 0
     for i in range(size):
         work[count] = errors[pool[i]]
-        count += abs(work[count]) < _FAILED
+        count += abs(work[count]) < WEIGHTED_WORST
     if count == 0:
         return 0.0
     median = _median(work, count)
@@ -128,7 +126,7 @@ def _select(by_case: np.ndarray, k: int, variant: int, epsilon: float, seed: int
     return chosen
 
 
-def _sampled_cases(n_cases: int, downsample: Any, seed: int) -> np.ndarray:
+def _sampled_cases(n_cases: int, downsample: int | float, seed: int) -> np.ndarray:
     count = downsample if isinstance(downsample, int | np.integer) else 0
     if isinstance(downsample, float) and 0 < downsample <= 1:
         count = math.ceil(downsample * n_cases)
@@ -139,13 +137,13 @@ def _sampled_cases(n_cases: int, downsample: Any, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(n_cases, min(count, n_cases), replace=False))
 
 
-@takes_arrays
+@array_operator
 def selLexicase(
     individuals: Any,
     k: int,
     *,
     epsilon: float | str = 0.0,
-    evaluator: Any = None,
+    evaluator: Evaluator | None = None,
     downsample: int | float | None = None,
     rng: Rng = None,
 ) -> Any:
@@ -183,15 +181,11 @@ def selLexicase(
     else:
         source = evaluator_in(evaluator, required=True)
         # Selection stores no linear weights, and fits none to a sample of the cases.
-        members = fitted_copies(
-            source, individuals.genomes if isinstance(individuals, Scored) else individuals
-        )
+        genomes = individuals.genomes if isinstance(individuals, Scored) else individuals
+        members = fitted_copies(source, genomes)
         if downsample is not None:
             source = source.subset(_sampled_cases(source.n_cases, downsample, seed))
         errors = source.errors(members)
-    variant, fixed = (
-        (_VARIANTS[epsilon], 0.0) if isinstance(epsilon, str) else (_FIXED, float(epsilon))
-    )
-    return picked(
-        individuals, _select(np.ascontiguousarray(errors.T), int(k), variant, fixed, seed)
-    )
+    variant, fixed = (_VARIANTS[epsilon], 0) if isinstance(epsilon, str) else (_FIXED, epsilon)
+    chosen = _select(np.ascontiguousarray(errors.T), int(k), variant, float(fixed), seed)
+    return picked(individuals, chosen)

@@ -1,24 +1,23 @@
 """Operators for register machines, whose programs are bags of steps of any length."""
 
-from typing import Any
-
 import numpy as np
 
 from deap_gepx._checks import probability, whole_number
-from deap_gepx._jit.policy import Pointer, Record, allocating, helper
+from deap_gepx._jit.policy import Pointer, allocating, helper
 from deap_gepx._jit.randomness import Rng, below, uniform
 from deap_gepx.engine.machines.frame import TARGET, mark_effective
-from deap_gepx.genomes.layout import MACHINE
-from deap_gepx.genomes.machine_layout import draw_step
-from deap_gepx.operators.point import redraw_field
-from deap_gepx.operators.variation import (
+from deap_gepx.genomes.drawing import draw_step, redraw_field
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.layout import Context
+from deap_gepx.genomes.variation import (
     Crossover,
     Mutation,
+    Options,
     copy_row,
     rotate_rows,
     swap_rows,
-    takes_arrays,
 )
+from deap_gepx.operators.dispatch import array_operator
 
 
 def _limits(min_length: int, max_length: int) -> tuple[float, float]:
@@ -41,7 +40,7 @@ def _sample(child: np.ndarray, at: int, steps: np.ndarray, count: int, stream: P
 @helper
 def _breed(
     child: np.ndarray, own: np.ndarray, other: np.ndarray, header: int,
-    options: tuple[float, float], stream: Pointer,
+    options: Options, stream: Pointer,
 ) -> int:  # fmt: skip
     n_own, n_other = below(stream, len(own) + 1), below(stream, len(other) + 1)
     total = min(max(n_own + n_other, int(options[0])), int(options[1]), len(own) + len(other))
@@ -53,9 +52,9 @@ def _breed(
 
 @allocating
 def _mix(
-    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int,
-    spec: Record, symbols: np.ndarray, options: tuple[float, float], stream: Pointer,
-) -> tuple[int, int]:  # fmt: skip
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
+) -> tuple[int, int]:
+    spec, _, stream = context
     for row in range(spec.n_weights, spec.header):
         if below(stream, 2):
             swap_rows(a, row, b, row)
@@ -64,13 +63,18 @@ def _mix(
     return a_length, _breed(b, of_b, of_a, spec.header, options, stream)
 
 
-_MIX = Crossover("cxMultiset", _mix, (MACHINE,))
+_MIX = Crossover("cxMultiset", _mix, needs="has_steps")
 
 
-@takes_arrays
+@array_operator
 def cxMultiset(
-    ind1: Any, ind2: Any, *, min_length: int = 1, max_length: int = 500, rng: Rng = None
-) -> tuple[Any, Any]:
+    ind1: Individual,
+    ind2: Individual,
+    *,
+    min_length: int = 1,
+    max_length: int = 500,
+    rng: Rng = None,
+) -> tuple[Individual, Individual]:
     """Give each child a random part of each parent's steps, and mix the constants uniformly.
 
     A child's length stays within the limits, unless the parents have too few steps between them.
@@ -79,10 +83,8 @@ def cxMultiset(
 
 
 @helper
-def _insert_or_delete(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, float, float], stream: Pointer,
-) -> int:  # fmt: skip
+def _insert_or_delete(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, symbols, stream = context
     shortest, longest, insertpb = options
     n_steps = length - spec.header
     if uniform(stream) < insertpb:
@@ -98,28 +100,26 @@ def _insert_or_delete(
     return length - 1
 
 
-_INSERT_OR_DELETE = Mutation("mutInsertDelete", _insert_or_delete, (MACHINE,))
+_INSERT_OR_DELETE = Mutation("mutInsertDelete", _insert_or_delete, needs="has_steps")
 
 
-@takes_arrays
+@array_operator
 def mutInsertDelete(
-    individual: Any,
+    individual: Individual,
     *,
     insertpb: float = 0.5,
     min_length: int = 1,
     max_length: int = 500,
     rng: Rng = None,
-) -> tuple[Any]:
+) -> tuple[Individual]:
     """Insert a random step with probability `insertpb`, or else delete one, within the limits."""
     options = (*_limits(min_length, max_length), probability("insertpb", insertpb))
     return _INSERT_OR_DELETE(individual, options, rng, growth=1)
 
 
 @allocating
-def _effective(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float], stream: Pointer,
-) -> int:  # fmt: skip
+def _effective(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, symbols, stream = context
     steps = genome[spec.header : length]
     live = np.empty(spec.n_read_only + spec.n_connectors, np.bool_)
     marks = np.empty(len(steps), np.bool_)
@@ -134,11 +134,11 @@ def _effective(
     return length
 
 
-_EFFECTIVE = Mutation("mutEffective", _effective, (MACHINE,))
+_EFFECTIVE = Mutation("mutEffective", _effective, needs="has_steps")
 
 
-@takes_arrays
-def mutEffective(individual: Any, *, n: int = 1, rng: Rng = None) -> tuple[Any]:
+@array_operator
+def mutEffective(individual: Individual, *, n: int = 1, rng: Rng = None) -> tuple[Individual]:
     """Redraw one field of a step that can reach an output, `n` times (Brameier and Banzhaf).
 
     If no step can, one is redirected to the output.

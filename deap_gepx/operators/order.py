@@ -1,7 +1,6 @@
 """Fitness classes with an order of their own, such as `deap.base.ConstrainedFitness`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from deap import base
@@ -9,7 +8,7 @@ from deap import base
 _STOCK = base.Fitness
 
 
-def has_own_comparison(fitness: Any) -> bool:
+def has_own_comparison(fitness: base.Fitness) -> bool:
     kind = type(fitness)
     return issubclass(kind, _STOCK) and not (
         kind.__lt__ is _STOCK.__lt__
@@ -19,25 +18,25 @@ def has_own_comparison(fitness: Any) -> bool:
     )
 
 
-def has_own_dominance(fitness: Any) -> bool:
+def has_own_dominance(fitness: base.Fitness) -> bool:
     return isinstance(fitness, _STOCK) and type(fitness).dominates is not _STOCK.dominates
 
 
-def is_infeasible(fitness: Any) -> bool:
+def is_infeasible(fitness: base.Fitness) -> bool:
     """Tell whether a fitness records a violated constraint, which can stand in for values."""
     violations = getattr(fitness, "constraint_violation", None)
     return violations is not None and bool(np.sum(violations) > 0)
 
 
-def is_scored(fitness: Any) -> bool:
+def is_scored(fitness: base.Fitness) -> bool:
     return fitness.valid or is_infeasible(fitness)
 
 
-def holds_nan(fitness: Any) -> bool:
+def holds_nan(fitness: base.Fitness) -> bool:
     return any(value != value for value in fitness.wvalues)
 
 
-def undominated(fitnesses: Sequence[Any]) -> np.ndarray:
+def undominated(fitnesses: Sequence[base.Fitness]) -> np.ndarray:
     """Return the positions of the first front, by their own `dominates`. NaN comes last."""
     sound = [k for k, fitness in enumerate(fitnesses) if not holds_nan(fitness)]
     front: list[int] = []
@@ -47,7 +46,7 @@ def undominated(fitnesses: Sequence[Any]) -> np.ndarray:
     return np.array(front)
 
 
-def ranks_by_dominance(fitnesses: Sequence[Any]) -> np.ndarray:
+def ranks_by_dominance(fitnesses: Sequence[base.Fitness]) -> np.ndarray:
     """Return the number of each one's front, by their own `dominates`. NaN comes last."""
     beats = np.array([[a is not b and a.dominates(b) for b in fitnesses] for a in fitnesses], bool)
     broken = np.array(list(map(holds_nan, fitnesses)))

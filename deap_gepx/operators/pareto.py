@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from deap_gepx._jit.policy import inline, kernel
+from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.order import has_own_dominance, ranks_by_dominance
 from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
-from deap_gepx.operators.variation import takes_arrays
 
 
 @inline
@@ -66,7 +66,7 @@ def crowding(wvalues: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return distances
 
 
-@takes_arrays
+@array_operator
 def selNSGA2(individuals: Any, k: int) -> Any:
     """Select the `k` best by Pareto rank and then by crowding distance, without replacement.
 

@@ -1,54 +1,27 @@
 """Mutations of single positions and of constants."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from deap_gepx._checks import probability
 from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import Pointer, Record, helper, kernel
-from deap_gepx._jit.randomness import Rng, below, gap, gap_scale, gaussian, seed_from
-from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
-from deap_gepx.genomes.binary import draw_codon_value
-from deap_gepx.genomes.drawing import draw_constant, draw_symbol, draw_value, put_symbol
-from deap_gepx.genomes.layout import BINARY, CODE, MACHINE, VALUE
-from deap_gepx.genomes.machine_layout import draw_register
+from deap_gepx._jit.policy import kernel
+from deap_gepx._jit.randomness import Rng, gap, gap_scale, gaussian, seed_from
+from deap_gepx.genomes.genome import STORED, Individual
+from deap_gepx.genomes.layout import BY_KIND, VALUE, Context
+from deap_gepx.genomes.variation import Mutation, Options
+from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.sequence import require_sequence
-from deap_gepx.operators.variation import OURS, Mutation, takes_arrays
-from deap_gepx.primitives.table import CONSTANT
+
+REDRAW_SITE = HOLDS_CONSTANT = REDRAW_CONSTANT = BY_KIND
 
 
-@helper
-def redraw_field(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
-    """Redraw a step's function, its target or one of its operands."""
-    arity = symbols[int(step[FUNCTION_CODE])].arity
-    field = below(stream, ARGS + arity)
-    if field == FUNCTION_CODE:
-        step[field] = code = below(stream, spec.n_functions)
-        for k in range(min(arity, symbols[code].arity), max(arity, symbols[code].arity)):
-            step[ARGS + k] = draw_register(spec, stream) if k >= arity else 0
-    else:
-        step[field] = (
-            below(stream, spec.n_connectors) if field == TARGET else draw_register(spec, stream)
-        )
-
-
-@helper
-def _point(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float], stream: Pointer,
-) -> int:  # fmt: skip
-    row = spec.header + gap(stream, options[0])
+def _point(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    row = context.spec.header + gap(context.stream, options[0])
     while row < length:
-        if spec.kind == BINARY:
-            genome[row, CODE] = 1.0 - genome[row, CODE]
-        elif spec.kind == MACHINE:
-            redraw_field(genome[row], spec, symbols, stream)
-        else:
-            in_head = np.uint32(row - spec.header) % np.uint32(spec.gene_sites) < spec.head
-            put_symbol(genome, row, draw_symbol(spec, stream, in_head), symbols, stream)
-        row += 1 + gap(stream, options[0])
+        REDRAW_SITE(genome, row, context)
+        row += 1 + gap(context.stream, options[0])
     return length
 
 
@@ -66,8 +39,8 @@ def draw_positions(length: int, scale: float, seed: int) -> np.ndarray:
     return positions[:count]
 
 
-@takes_arrays
-def mutPoint(individual: Any, *, indpb: float, rng: Rng = None) -> tuple[Any]:
+@array_operator
+def mutPoint(individual: Individual, *, indpb: float, rng: Rng = None) -> tuple[Individual]:
     """Change each position with probability `indpb`, at a cost that follows the changes.
 
     A bit flips, also in a plain sequence of bits. A symbol is redrawn, as a terminal in a Karva
@@ -79,7 +52,7 @@ def mutPoint(individual: Any, *, indpb: float, rng: Rng = None) -> tuple[Any]:
     ([1, 0, 0],)
     """
     scale = gap_scale(probability("indpb", indpb))
-    if isinstance(individual, OURS):
+    if isinstance(individual, STORED):
         return _POINT(individual, (scale,), rng)
     require_sequence("mutPoint", individual)
     positions = draw_positions(len(individual), scale, seed_from(rng)).tolist()
@@ -92,32 +65,17 @@ def mutPoint(individual: Any, *, indpb: float, rng: Rng = None) -> tuple[Any]:
     return (individual,)
 
 
-@helper
-def _perturb(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, float], stream: Pointer,
-) -> int:  # fmt: skip
+def _perturb(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, _, stream = context
     scale, sigma = options
-    row, end = spec.header, spec.header + spec.genes * spec.gene_sites
-    if spec.kind == MACHINE:
-        row, end = spec.n_weights, spec.header
-    elif spec.kind == BINARY and symbols[spec.literal - 1].role != CONSTANT:
-        return length
-    row += spec.codon * gap(stream, scale)
-    while row < end:
-        symbolic = spec.kind != MACHINE and spec.kind != BINARY
-        code = int(genome[row, CODE])
-        if not symbolic or symbols[code].role == CONSTANT:
-            value = genome[row, VALUE]
+    row = spec.constants_start + spec.codon * gap(stream, scale)
+    while row < spec.constants_end:
+        if HOLDS_CONSTANT(genome, row, context):
             if sigma >= 0:
-                moved = value + sigma * gaussian(stream)
-                value = moved if abs(moved) < np.inf else value
-            elif spec.kind == BINARY:
-                value = draw_codon_value(genome, row, spec, symbols, stream)
-            elif spec.kind == MACHINE:
-                value = draw_constant(spec, symbols, stream)
-            elif code != spec.literal:
-                value = draw_value(symbols[code], stream)
+                moved = genome[row, VALUE] + sigma * gaussian(stream)
+                value = moved if abs(moved) < np.inf else genome[row, VALUE]
+            else:
+                value = REDRAW_CONSTANT(genome, row, context)
             for bit in range(spec.codon):
                 genome[row + bit, VALUE] = value
         row += spec.codon * (1 + gap(stream, scale))
@@ -127,10 +85,10 @@ def _perturb(
 _PERTURB = Mutation("mutConstants", _perturb)
 
 
-@takes_arrays
+@array_operator
 def mutConstants(
-    individual: Any, *, indpb: float = 0.1, sigma: float | None = 0.1, rng: Rng = None
-) -> tuple[Any]:
+    individual: Individual, *, indpb: float = 0.1, sigma: float | None = 0.1, rng: Rng = None
+) -> tuple[Individual]:
     """Add Gaussian noise to each evolving constant with probability `indpb`.
 
     Parameters

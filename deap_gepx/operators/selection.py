@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import WORST, whole_number
+from deap_gepx._checks import WORST, has_failed, whole_number
 from deap_gepx._jit.intrinsics import select, stack_cell
 from deap_gepx._jit.policy import inline, kernel
 from deap_gepx._jit.randomness import Rng, below, seed_from, uniform
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.population import Subpopulation
+from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.order import has_own_comparison, holds_nan, is_scored
-from deap_gepx.operators.variation import takes_arrays
 
 
 class Scored:
     """A population in arrays, as selection sees it. Given this, selection returns positions."""
 
-    def __init__(self, wvalues: np.ndarray, weights: Sequence[float], genomes: Any = None) -> None:
+    def __init__(
+        self, wvalues: np.ndarray, weights: Sequence[float], genomes: Subpopulation | None = None
+    ) -> None:
         self.wvalues, self.weights, self.genomes = wvalues, weights, genomes
 
     def __len__(self) -> int:
@@ -90,12 +94,12 @@ def _winners(wvalues: np.ndarray, aspirants: np.ndarray) -> np.ndarray:
     return winners
 
 
-def _winner(aspirants: list[Any]) -> Any:
+def _winner(aspirants: list[Individual]) -> Any:
     sound = [each for each in aspirants if not holds_nan(each.fitness)]
     return max(sound or aspirants, key=operator.attrgetter("fitness"))
 
 
-@takes_arrays
+@array_operator
 def selTournament(individuals: Any, k: int, *, tournsize: int = 3, rng: Rng = None) -> Any:
     """Select `k` individuals, each the best of `tournsize` drawn with replacement.
 
@@ -148,7 +152,7 @@ def _spin(values: np.ndarray, maximize: bool, k: int, seed: int) -> np.ndarray:
     return chosen
 
 
-@takes_arrays
+@array_operator
 def selRoulette(individuals: Any, k: int, *, rng: Rng = None) -> Any:
     """Select `k` individuals with chances that follow their first objective.
 
@@ -158,9 +162,8 @@ def selRoulette(individuals: Any, k: int, *, rng: Rng = None) -> Any:
     if not checked_count(individuals, k):
         return picked(individuals, np.empty(0, np.int64))
     weight = (individuals if isinstance(individuals, Scored) else individuals[0].fitness).weights[0]
-    # Multiplying by the weight and dividing again can leave WORST a hair smaller.
     values = weighted_values(individuals)[:, 0] / weight
-    values[np.abs(values) > 0.999 * WORST] = np.inf
+    values[has_failed(values)] = np.inf
     if values.min() < 0:
         raise ValueError(f"selRoulette needs fitness values that are not negative: {values.min()}")
     return picked(individuals, _spin(values, bool(weight > 0), int(k), seed_from(rng)))

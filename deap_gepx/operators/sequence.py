@@ -2,30 +2,24 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from deap import gp
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.intrinsics import pointer_to, stack_cell, stack_floats
-from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel
+from deap_gepx._jit.policy import Pointer, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, below, seed_from
-from deap_gepx.genomes.genome import Genome
-from deap_gepx.genomes.population import Rows
-from deap_gepx.operators.variation import (
-    OURS,
-    Crossover,
-    Mutation,
-    rotate_rows,
-    swap_rows,
-    takes_arrays,
-)
+from deap_gepx.genomes.genome import STORED, Genome, Individual
+from deap_gepx.genomes.layout import Context
+from deap_gepx.genomes.population import Subpopulation
+from deap_gepx.genomes.variation import Crossover, Mutation, Options, rotate_rows, swap_rows
+from deap_gepx.operators.dispatch import array_operator
 
 _MAX_CUTS = 10_000
 
 
-def require_sequence(name: str, individual: Any) -> None:
+def require_sequence(name: str, individual: Individual) -> None:
     if isinstance(individual, gp.PrimitiveTree) or not hasattr(individual, "__setitem__"):
         raise TypeError(
             f"{name} takes a genome or a mutable sequence, not a {type(individual).__name__}"
@@ -48,10 +42,10 @@ def draw_cuts(length: int, n: int, cuts: Pointer, stream: Pointer) -> int:
 
 @helper
 def _cross(
-    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int,
-    spec: Record, symbols: np.ndarray, options: tuple[float, float], stream: Pointer,
-) -> tuple[int, int]:  # fmt: skip
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
+) -> tuple[int, int]:
     """The options are the number of cuts, and the place of the only one if it is given."""
+    spec, _, stream = context
     cuts = stack_floats(int(options[0]))
     n = draw_cuts(min(a_length, b_length) - spec.header, int(options[0]), cuts, stream)
     if options[1] >= 0:
@@ -81,16 +75,21 @@ def _two_cuts(length: int, seed: int) -> tuple[int, int]:
     return int(cuts[0]), int(cuts[1])
 
 
-def _shortest(individual: Any) -> int:
-    if isinstance(individual, Rows):
-        return int(individual.population.lengths.min()) - individual._layout.header
+def _shortest(individual: Individual) -> int:
+    if isinstance(individual, Subpopulation):
+        return int(individual.population.lengths.min()) - individual.population.layout.header
     return len(individual)
 
 
-@takes_arrays
+@array_operator
 def cxNPoint(
-    ind1: Any, ind2: Any, *, n: int = 1, cuts: Sequence[int] | None = None, rng: Rng = None
-) -> tuple[Any, Any]:
+    ind1: Individual,
+    ind2: Individual,
+    *,
+    n: int = 1,
+    cuts: Sequence[int] | None = None,
+    rng: Rng = None,
+) -> tuple[Individual, Individual]:
     """Cut both parents at the same places and exchange every second piece.
 
     Parameters
@@ -112,7 +111,7 @@ def cxNPoint(
         cuts = sorted(whole_number("a cut", cut, 0, length) for cut in cuts)
         if len(set(cuts)) < len(cuts):
             raise ValueError(f"cuts={cuts} must be distinct")
-    if isinstance(ind1, OURS) or isinstance(ind2, Genome):
+    if isinstance(ind1, STORED) or isinstance(ind2, Genome):
         if cuts is None:
             return _CROSS(ind1, ind2, (float(n), -1.0), rng)
         for cut in cuts:
@@ -142,10 +141,8 @@ def _draw_shift(length: int, stream: Pointer) -> int:
 
 
 @helper
-def _rotate(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, float], stream: Pointer,
-) -> int:  # fmt: skip
+def _rotate(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, _, stream = context
     units = (length - spec.header) // spec.codon
     if units:
         shift = int(options[1]) % units if options[0] else _draw_shift(units, stream)
@@ -161,8 +158,10 @@ def _shift(length: int, seed: int) -> int:
     return _draw_shift(length, stack_cell(np.uint64(seed)))
 
 
-@takes_arrays
-def mutRotate(individual: Any, *, k: int | None = None, rng: Rng = None) -> tuple[Any]:
+@array_operator
+def mutRotate(
+    individual: Individual, *, k: int | None = None, rng: Rng = None
+) -> tuple[Individual]:
     """Move the first `k` items to the end, which brings silent material into play.
 
     Parameters
@@ -177,7 +176,7 @@ def mutRotate(individual: Any, *, k: int | None = None, rng: Rng = None) -> tupl
     """
     if k is not None:
         k = whole_number("k", k, -(2**40), 2**40)
-    if isinstance(individual, OURS):
+    if isinstance(individual, STORED):
         return _ROTATE(individual, (float(k is not None), float(k or 0)), rng)
     require_sequence("mutRotate", individual)
     k = _shift(len(individual), seed_from(rng)) if k is None else k % max(len(individual), 1)

@@ -7,23 +7,21 @@ layout. No change to the library can therefore change what an existing individua
 
 import collections
 import copy
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
+from deap import gp
 
 from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
-from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.layout import KARVA, UNLINKED
+from deap_gepx.genomes.chromosome import Chromosome, gene_expressions, write_genes
+from deap_gepx.genomes.genome import layout_of, set_layout
 from deap_gepx.ir.expression import (
     HOLE,
     Expression,
     Prefix,
     applied,
-    from_batch,
     from_prefix,
     in_order,
     rewritten,
@@ -72,35 +70,12 @@ def _patterns(term: Expression, max_holes: int) -> Iterator[tuple[Expression, in
             yield applied(term.code, (part for part, _ in chosen), term.value), holes
 
 
-def gene_expressions(individual: Any) -> list[Expression]:
-    """Return each gene as it is read and repaired, with its slots left as symbols."""
-    layout = dataclasses.replace(individual._layout, macros=(), linker=UNLINKED).interned()
-    batch = layout.decode(individual._sites[None].copy(), np.empty(0), np.zeros(1, np.int64))
-    return from_batch(batch)
-
-
-def _respell(individual: Any, before: list[Expression], after: list[Expression]) -> bool:
-    """Write the genes that differ over the start of the old ones, unless one does not fit."""
-    layout, matrix = individual._layout, individual._matrix.copy()
-    for gene, (old, new) in enumerate(zip(before, after)):
-        parts = to_prefix(new, breadth_first=layout.kind == KARVA)
-        if to_prefix(old) == to_prefix(new):
-            continue
-        if len(parts) > layout.length or any(
-            layout.table.arities[code] for code, _ in parts[layout.head :]
-        ):
-            return False
-        try:
-            sites = layout.encode(list(parts))
-        except ValueError:  # a constant that no codon spells
-            return False
-        start, count = (
-            layout.header + gene * layout.length * layout.codon,
-            len(parts) * layout.codon,
-        )
-        matrix[start : start + count] = sites[:count]
-    individual._data = matrix.tobytes()  # each gene computes the same, so linear weights stay fresh
-    return True
+def _respell(individual: Chromosome, before: list[Expression], after: list[Expression]) -> bool:
+    """Write the genes that differ, if they fit. Each computes the same, so weights stay fresh."""
+    breadth_first = layout_of(individual).is_breadth_first
+    changed = [k for k, gene in enumerate(after) if to_prefix(gene) != to_prefix(before[k])]
+    genes = {k: to_prefix(after[k], breadth_first=breadth_first) for k in changed}
+    return write_genes(individual, genes)
 
 
 class SubstructureLibrary:
@@ -128,7 +103,11 @@ class SubstructureLibrary:
     """
 
     def __init__(
-        self, pset: Any, *, slots: tuple[int, int, int] = (2, 2, 2), max_size: int = 25
+        self,
+        pset: gp.PrimitiveSetTyped,
+        *,
+        slots: tuple[int, int, int] = (2, 2, 2),
+        max_size: int = 25,
     ) -> None:
         if len(slots) != 3:
             raise ValueError(f"slots={slots!r} must be three numbers: for no hole, one and two")
@@ -147,9 +126,8 @@ class SubstructureLibrary:
                 if names[-1] in pset.mapping:
                     raise ValueError(f"the primitive set already has a symbol {names[-1]!r}")
                 if holes:
-                    self.pset.addPrimitive(
-                        BUILTINS[("copy", "add")[holes - 1]].function, holes, names[-1]
-                    )
+                    function = BUILTINS[("copy", "add")[holes - 1]].function
+                    self.pset.addPrimitive(function, holes, names[-1])
                 else:
                     self.pset.addTerminal(1.0, names[-1])
         self._table = table_of(self.pset)
@@ -208,7 +186,7 @@ class SubstructureLibrary:
         if self._macros.pop(self._table.codes.get(name, HOLE), None) is None:
             raise ValueError(f"{name!r} is not an entry; the entries are {list(self.entries)}")
 
-    def learn(self, elite: Iterable[Any], *, protected: int = 1) -> str | None:
+    def learn(self, elite: Iterable[Chromosome], *, protected: int = 1) -> str | None:
         """Enter the subexpression that would shorten `elite` most, and return its name.
 
         It takes the slot that `elite` uses least, and never one that its first `protected` use.
@@ -221,13 +199,9 @@ class SubstructureLibrary:
             parts = [part for gene in gene_expressions(individual) for part in in_order(gene)]
             uses.update(part.code for part in parts)
             needed.update(uses if rank < protected else ())
-            if individual._layout.macros == self.macros:
-                counts.update(
-                    p
-                    for part in parts
-                    if 2 < part.size <= _MAX_PATTERN
-                    for p, _ in _patterns(part, 2)
-                )
+            if layout_of(individual).macros == self.macros:
+                small = (part for part in parts if 2 < part.size <= _MAX_PATTERN)
+                counts.update(pattern for part in small for pattern, _ in _patterns(part, 2))
         holes = {pattern: to_prefix(pattern).count((HOLE, 0.0)) for pattern in counts}
         savings = {
             p: (count - 1) * (p.size - 1 - holes[p])
@@ -244,45 +218,40 @@ class SubstructureLibrary:
                 return self._table.entries[free[0]].name
         return None
 
-    def check(self, individual: Any) -> None:
+    def check(self, individual: Chromosome) -> None:
         """Refuse an individual that does not have this library's slots."""
         own = self._table.entries
-        entries = individual._layout.table.entries if isinstance(individual, Chromosome) else ()
+        entries = layout_of(individual).table.entries if isinstance(individual, Chromosome) else ()
         if [entry[:3] for entry in entries[: len(own)]] != [entry[:3] for entry in own]:
             raise ValueError("a library works on chromosomes that were made from its own pset")
 
-    def adopt(self, individual: Any) -> bool:
+    def adopt(self, individual: Chromosome) -> bool:
         """Let an individual use the present entries, if that can leave its outputs as they are.
 
         Entries that it uses and the library has since changed are expanded. If there is no room
         for that, it is left alone and False is returned.
         """
         self.check(individual)
-        old, table, before = (
-            dict(individual._layout.macros),
-            individual._layout.table,
-            gene_expressions(individual),
-        )
+        layout, before = layout_of(individual), gene_expressions(individual)
+        old = dict(layout.macros)
         changed = {slot for slot in self._slots if old.get(slot) != self._macros.get(slot)}
         gone = {slot: old[slot] for slot in changed & old.keys()}
-        after = [_expanded(gene, gone, table) for gene in before]
+        after = [_expanded(gene, gone, layout.table) for gene in before]
         still_used = any(part.code in changed for gene in after for part in in_order(gene))
         if still_used or not _respell(individual, before, after):
             return False
-        individual._layout = individual._layout.with_macros(self.macros)
+        set_layout(individual, layout.with_macros(self.macros))
         return True
 
-    def compress(self, individual: Any) -> bool:
+    def compress(self, individual: Chromosome) -> bool:
         """Adopt an individual and replace occurrences of entries by their symbols, in place.
 
         Return whether any was replaced.
         """
         if not self.adopt(individual):
             return False
-        table, longest_first = (
-            individual._layout.table,
-            sorted(self.macros, key=lambda m: -len(m[1])),
-        )
+        table = layout_of(individual).table
+        longest_first = sorted(self.macros, key=lambda macro: -len(macro[1]))
 
         def shorten(part: Expression) -> Expression:
             for slot, template in longest_first:
@@ -293,14 +262,12 @@ class SubstructureLibrary:
 
         before = gene_expressions(individual)
         after = [rewritten(gene, shorten) for gene in before]
-        return [*map(to_prefix, after)] != [*map(to_prefix, before)] and _respell(
-            individual, before, after
-        )
+        is_shorter = [*map(to_prefix, after)] != [*map(to_prefix, before)]
+        return is_shorter and _respell(individual, before, after)
 
-    def expand(self, individual: Any) -> bool:
+    def expand(self, individual: Chromosome) -> bool:
         """Write out the entries that an individual uses, in place. Return whether they fitted."""
         self.check(individual)
-        layout, before = individual._layout, gene_expressions(individual)
-        return _respell(
-            individual, before, [_expanded(g, dict(layout.macros), layout.table) for g in before]
-        )
+        layout, before = layout_of(individual), gene_expressions(individual)
+        after = [_expanded(gene, dict(layout.macros), layout.table) for gene in before]
+        return _respell(individual, before, after)

@@ -1,15 +1,15 @@
 """Subtree operators. In prefix order a subtree is a span, so no tree is built."""
 
-from typing import Any
-
 import numpy as np
 
 from deap_gepx._checks import whole_number
-from deap_gepx._jit.policy import Pointer, Record, allocating, helper
+from deap_gepx._jit.policy import Pointer, allocating, helper
 from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.drawing import draw_symbol, grow, put_symbol
-from deap_gepx.genomes.layout import CODE, PREFIX
-from deap_gepx.operators.variation import Crossover, Mutation, copy_row, takes_arrays
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.layout import CODE, Context
+from deap_gepx.genomes.variation import Crossover, Mutation, Options, copy_row
+from deap_gepx.operators.dispatch import array_operator
 
 _ATTEMPTS = 8
 
@@ -26,11 +26,9 @@ def span_end(gene: np.ndarray, start: int, symbols: np.ndarray) -> int:
 
 
 @helper
-def splice(
-    gene: np.ndarray, start: int, end: int, piece: np.ndarray,
-    spec: Record, symbols: np.ndarray, stream: Pointer,
-) -> None:  # fmt: skip
+def splice(gene: np.ndarray, start: int, end: int, piece: np.ndarray, context: Context) -> None:
     """Replace a span. The silent end gives way, or is made up with random symbols."""
+    spec, symbols, stream = context
     shift = len(piece) - (end - start)
     if shift > 0:
         for row in range(len(gene) - 1, end + shift - 1, -1):
@@ -55,9 +53,9 @@ def _any_span(gene: np.ndarray, symbols: np.ndarray, stream: Pointer) -> tuple[i
 
 @allocating
 def _exchange_subtrees(
-    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int,
-    spec: Record, symbols: np.ndarray, options: tuple[float], stream: Pointer,
-) -> tuple[int, int]:  # fmt: skip
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
+) -> tuple[int, int]:
+    spec, symbols, stream = context
     for _ in range(_ATTEMPTS):
         one = a[spec.header + below(stream, spec.genes) * spec.gene_sites :][: spec.gene_sites]
         other = b[spec.header + below(stream, spec.genes) * spec.gene_sites :][: spec.gene_sites]
@@ -66,31 +64,31 @@ def _exchange_subtrees(
         whole = max(end, other_end) <= spec.gene_sites
         if whole and other_end - other_start <= room and end - start <= other_room:
             piece, other_piece = one[start:end].copy(), other[other_start:other_end].copy()
-            splice(one, start, end, other_piece, spec, symbols, stream)
-            splice(other, other_start, other_end, piece, spec, symbols, stream)
+            splice(one, start, end, other_piece, context)
+            splice(other, other_start, other_end, piece, context)
             break
     return a_length, b_length
 
 
 @allocating
-def _regrow(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float], stream: Pointer,
-) -> int:  # fmt: skip
+def _regrow(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, symbols, stream = context
     gene = genome[spec.header + below(stream, spec.genes) * spec.gene_sites :][: spec.gene_sites]
     start, end, room = _any_span(gene, symbols, stream)
     piece = np.empty((1 + below(stream, min(room, int(options[0]))), 2))
     size = grow(piece, len(piece), spec, symbols, stream)
-    splice(gene, start, min(end, len(gene)), piece[:size], spec, symbols, stream)
+    splice(gene, start, min(end, len(gene)), piece[:size], context)
     return length
 
 
-_EXCHANGE = Crossover("cxSubtree", _exchange_subtrees, (PREFIX,))
-_REGROW = Mutation("mutSubtree", _regrow, (PREFIX,))
+_EXCHANGE = Crossover("cxSubtree", _exchange_subtrees, needs="has_prefix_genes")
+_REGROW = Mutation("mutSubtree", _regrow, needs="has_prefix_genes")
 
 
-@takes_arrays
-def cxSubtree(ind1: Any, ind2: Any, *, rng: Rng = None) -> tuple[Any, Any]:
+@array_operator
+def cxSubtree(
+    ind1: Individual, ind2: Individual, *, rng: Rng = None
+) -> tuple[Individual, Individual]:
     """Exchange a random subtree of each prefix chromosome, of sizes that fit.
 
     Lengths are kept, and complete genes stay complete.
@@ -98,8 +96,8 @@ def cxSubtree(ind1: Any, ind2: Any, *, rng: Rng = None) -> tuple[Any, Any]:
     return _EXCHANGE(ind1, ind2, (0.0,), rng)
 
 
-@takes_arrays
-def mutSubtree(individual: Any, *, max_size: int = 7, rng: Rng = None) -> tuple[Any]:
+@array_operator
+def mutSubtree(individual: Individual, *, max_size: int = 7, rng: Rng = None) -> tuple[Individual]:
     """Replace a random subtree of a prefix chromosome by a new one of up to `max_size` symbols.
 
     The length is kept, and complete genes stay complete.

@@ -4,26 +4,26 @@ They are made for Karva chromosomes. In the prefix kinds a whole gene counts as 
 binary chromosome moves whole codons.
 """
 
-from typing import Any
-
 import numpy as np
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.intrinsics import stack_floats
-from deap_gepx._jit.policy import Pointer, Record, helper, inline
+from deap_gepx._jit.policy import Pointer, helper, inline
 from deap_gepx._jit.randomness import Rng, below
-from deap_gepx.genomes.binary import codon_symbol
-from deap_gepx.genomes.layout import BINARY, CODE, KARVA, PREFIX
-from deap_gepx.operators.variation import (
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout
+from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.layout import BY_KIND, Context
+from deap_gepx.genomes.variation import (
     Crossover,
     Mutation,
+    Options,
     copy_row,
     rotate_rows,
     swap_rows,
-    takes_arrays,
 )
+from deap_gepx.operators.dispatch import array_operator
 
-_CHROMOSOMES = (KARVA, PREFIX, BINARY)
+READ_SYMBOL = BY_KIND
 _LONGEST_PIECE = 1000
 
 
@@ -46,10 +46,8 @@ def _insert(genome: np.ndarray, source: int, count: int, at: int, end: int) -> N
 
 
 @helper
-def _insertion_sequence(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, ...], stream: Pointer,
-) -> int:  # fmt: skip
+def _insertion_sequence(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, _, stream = context
     longest, source, size, target = options
     unit = spec.codon
     head, per_gene = spec.head // unit, spec.gene_sites // unit
@@ -63,17 +61,14 @@ def _insertion_sequence(
     return length
 
 
-@helper
-def _root_insertion(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, ...], stream: Pointer,
-) -> int:  # fmt: skip
+def _root_insertion(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, symbols, stream = context
     longest, source, size = options
     unit, per_gene = spec.codon, spec.gene_sites // spec.codon
     start = _given_or_drawn(source, below(stream, spec.genes) * per_gene, spec.head // unit, stream)
     root = spec.header + start // per_gene * spec.gene_sites
     for row in range(spec.header + start * unit, root + spec.head, unit):
-        code = codon_symbol(genome, row, spec) if spec.kind == BINARY else int(genome[row, CODE])
+        code = READ_SYMBOL(genome, row, spec)
         if code >= 0 and symbols[code].arity:
             count = unit * _given_or_drawn(size, 1, int(longest), stream)
             _insert(genome, row, min(count, root + spec.gene_sites - row), root, root + spec.head)
@@ -82,23 +77,18 @@ def _root_insertion(
 
 
 @helper
-def _transpose_gene(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float], stream: Pointer,
-) -> int:  # fmt: skip
+def _transpose_gene(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, _, stream = context
     if spec.genes > 1:
-        start = spec.header + spec.gene_sites * _given_or_drawn(
-            options[0], 1, spec.genes - 1, stream
-        )
+        gene = _given_or_drawn(options[0], 1, spec.genes - 1, stream)
+        start = spec.header + gene * spec.gene_sites
         rotate_rows(genome, spec.header, start, start + spec.gene_sites)
     return length
 
 
 @helper
-def _invert(
-    genome: np.ndarray, length: int, spec: Record, symbols: np.ndarray,
-    options: tuple[float, float], stream: Pointer,
-) -> int:  # fmt: skip
+def _invert(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
+    spec, _, stream = context
     unit, head = spec.codon, spec.head // spec.codon
     first, last = int(options[0]), int(options[1]) - 1
     if first < 0 and head > 1:
@@ -114,27 +104,27 @@ def _invert(
 
 @helper
 def _exchange_gene(
-    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int,
-    spec: Record, symbols: np.ndarray, options: tuple[float], stream: Pointer,
-) -> tuple[int, int]:  # fmt: skip
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
+) -> tuple[int, int]:
+    spec, _, stream = context
     start = spec.header + spec.gene_sites * _given_or_drawn(options[0], 0, spec.genes, stream)
     for row in range(start, start + spec.gene_sites):
         swap_rows(a, row, b, row)
     return a_length, b_length
 
 
-_IS = Mutation("mutIS", _insertion_sequence, _CHROMOSOMES)
-_RIS = Mutation("mutRIS", _root_insertion, _CHROMOSOMES)
-_TRANSPOSE = Mutation("mutGeneTranspose", _transpose_gene, _CHROMOSOMES)
-_INVERT = Mutation("mutInvert", _invert, _CHROMOSOMES)
-_EXCHANGE = Crossover("cxGene", _exchange_gene, _CHROMOSOMES)
+_IS = Mutation("mutIS", _insertion_sequence, needs="has_genes")
+_RIS = Mutation("mutRIS", _root_insertion, needs="has_genes")
+_TRANSPOSE = Mutation("mutGeneTranspose", _transpose_gene, needs="has_genes")
+_INVERT = Mutation("mutInvert", _invert, needs="has_genes")
+_EXCHANGE = Crossover("cxGene", _exchange_gene, needs="has_genes")
 
 
 def _optional(name: str, value: int | None, lowest: int, highest: int) -> float:
     return -1.0 if value is None else float(whole_number(name, value, lowest, highest))
 
 
-def _in_head(name: str, position: int | None, layout: Any, lowest: int = 0) -> float:
+def _in_head(name: str, position: int | None, layout: ChromosomeLayout, lowest: int = 0) -> float:
     place = _optional(name, position, 0, layout.genes * layout.length - 1)
     if position is not None and not lowest <= position % layout.length < layout.head:
         raise ValueError(f"{name}={position} must be in a head{', past its root' * lowest}")
@@ -146,16 +136,16 @@ def _sizes(max_size: int, size: int | None) -> tuple[float, float]:
     return longest, _optional("size", size, 1, _LONGEST_PIECE)
 
 
-@takes_arrays
+@array_operator
 def mutIS(
-    individual: Any,
+    individual: Individual,
     *,
     max_size: int = 3,
     source: int | None = None,
     size: int | None = None,
     target: int | None = None,
     rng: Rng = None,
-) -> tuple[Any]:
+) -> tuple[Individual]:
     """Copy up to `max_size` symbols from anywhere into a head, past its root.
 
     What is pushed out of the head is lost. `source`, `size` and `target` fix what is otherwise
@@ -174,36 +164,37 @@ def mutIS(
     return _IS(individual, (longest, start, count, _in_head("target", target, layout, 1)), rng)
 
 
-@takes_arrays
+@array_operator
 def mutRIS(
-    individual: Any,
+    individual: Individual,
     *,
     max_size: int = 3,
     source: int | None = None,
     size: int | None = None,
     rng: Rng = None,
-) -> tuple[Any]:
+) -> tuple[Individual]:
     """Scan a head from `source` to the next function, and copy the piece there to the root.
 
     The piece has `size` symbols, or up to `max_size`. With no function found, nothing changes.
     """
     longest, count = _sizes(max_size, size)
-    return _RIS(
-        individual, (longest, _in_head("source", source, _RIS.layout_of(individual)), count), rng
-    )
+    start = _in_head("source", source, _RIS.layout_of(individual))
+    return _RIS(individual, (longest, start, count), rng)
 
 
-@takes_arrays
-def mutGeneTranspose(individual: Any, *, gene: int | None = None, rng: Rng = None) -> tuple[Any]:
+@array_operator
+def mutGeneTranspose(
+    individual: Individual, *, gene: int | None = None, rng: Rng = None
+) -> tuple[Individual]:
     """Move a gene other than the first to the front."""
     last = _TRANSPOSE.layout_of(individual).genes - 1
     return _TRANSPOSE(individual, (_optional("gene", gene, 1, last),), rng)
 
 
-@takes_arrays
+@array_operator
 def mutInvert(
-    individual: Any, *, span: tuple[int, int] | None = None, rng: Rng = None
-) -> tuple[Any]:
+    individual: Individual, *, span: tuple[int, int] | None = None, rng: Rng = None
+) -> tuple[Individual]:
     """Reverse a stretch inside one head: the symbols ``span[0]:span[1]``, or a random one."""
     if span is None:
         return _INVERT(individual, (-1.0, -1.0), rng)
@@ -213,8 +204,10 @@ def mutInvert(
     return _INVERT(individual, (start, _optional("the span's end", span[1], span[0], end)), rng)
 
 
-@takes_arrays
-def cxGene(ind1: Any, ind2: Any, *, gene: int | None = None, rng: Rng = None) -> tuple[Any, Any]:
+@array_operator
+def cxGene(
+    ind1: Individual, ind2: Individual, *, gene: int | None = None, rng: Rng = None
+) -> tuple[Individual, Individual]:
     """Exchange the genes at one position."""
     last = _EXCHANGE.layout_of(ind1).genes - 1
     return _EXCHANGE(ind1, ind2, (_optional("gene", gene, 0, last),), rng)

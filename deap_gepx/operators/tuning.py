@@ -1,7 +1,6 @@
 """Local search on the constants of an expression."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,16 @@ from deap_gepx._checks import finite_numbers, one_of, whole_number
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.engine.fitting.marquardt import fit_constants
 from deap_gepx.evaluation.constants import ConstantEditor
-from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.genomes.layout import BINARY
-from deap_gepx.operators.variation import takes_arrays
+from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in
+from deap_gepx.genomes.genome import Individual, layout_of
+from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.primitives.table import FIXED
 
 
-@takes_arrays
-def mutTune(individual: Any, *, evaluator: Any, iterations: int = 10) -> tuple[Any]:
+@array_operator
+def mutTune(
+    individual: Individual, *, evaluator: Evaluator, iterations: int = 10
+) -> tuple[Individual]:
     """Fit the constants inside an expression by Levenberg-Marquardt, and write them back.
 
     It minimises the squared error on the evaluator's data, with exact derivatives, or numerical
@@ -35,10 +36,8 @@ def mutTune(individual: Any, *, evaluator: Any, iterations: int = 10) -> tuple[A
     iterations = whole_number("iterations", iterations, 1)
     editor = ConstantEditor("mutTune", individual, evaluator_in(evaluator, required=True))
     batch, runner = editor.batch, editor.runner
-    problem, column_of = (
-        runner.problem(batch.outputs.shape[1]),
-        runner.data.column_of(batch.table.inputs),
-    )
+    problem = runner.problem(batch.outputs.shape[1])
+    column_of = runner.data.column_of(batch.table.inputs)
     fit_constants(
         batch, problem, column_of, editor.n_weights, iterations, n_threads=runner.n_threads
     )
@@ -49,15 +48,15 @@ def mutTune(individual: Any, *, evaluator: Any, iterations: int = 10) -> tuple[A
     return (individual,)
 
 
-@takes_arrays
+@array_operator
 def mutCreep(
-    individual: Any,
+    individual: Individual,
     *,
-    evaluator: Any,
+    evaluator: Evaluator,
     method: str = "creep",
     constants: Iterable[float] | None = None,
     rng: Rng = None,
-) -> tuple[Any]:
+) -> tuple[Individual]:
     """Try another value for each expressed constant in turn, and keep what improves the score.
 
     These are the local searches of Li, Zhou, Nelson and Tirpak (2004). Their three schedules are
@@ -81,16 +80,12 @@ def mutCreep(
     """
     one_of("method", method, ("creep", "random"))
     editor = ConstantEditor("mutCreep", individual, evaluator_in(evaluator, required=True))
-    table, layout = editor.batch.table, getattr(individual, "_layout", None)
-    fixed = [
-        entry.value
-        for entry in table.entries
-        if entry.role == FIXED and entry.name == str(entry.value)
-    ]
+    table, layout = editor.batch.table, layout_of(individual)
+    fixed = [e.value for e in table.entries if e.role == FIXED and e.name == str(e.value)]
     choices = np.unique(finite_numbers("constants", fixed if constants is None else constants))
     if len(choices) < 2:
         raise ValueError("mutCreep needs two or more constants, in the primitive set or constants=")
-    if layout and layout.kind == BINARY and not table.ephemerals and not set(choices) <= set(fixed):
+    if layout and layout.has_codons and not table.ephemerals and not set(choices) <= set(fixed):
         raise ValueError("without an ephemeral, codons can spell only the set's own constants")
 
     leaves = np.flatnonzero(editor.origins >= editor.n_weights)

@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout
-from deap_gepx.genomes.population import Rows
-from deap_gepx.operators.variation import Wrapper
+from deap_gepx.genomes.genome import bytes_of, layout_of, set_bytes
+from deap_gepx.genomes.population import Subpopulation
+from deap_gepx.operators.dispatch import Wrapper
 
 
 def _undo_incomplete(operator: Callable[..., Any], *individuals: Any, **options: Any) -> Any:
-    first = individuals[0]
-    if not isinstance(getattr(first, "_layout", None), ChromosomeLayout):
+    first, layout = individuals[0], layout_of(individuals[0])
+    if layout is None or not layout.has_genes:
         raise TypeError(f"keepValid is for chromosomes, not for a {type(first).__name__}")
-    if isinstance(first, Rows):
-        sites, layout = first.population.sites, first._layout
-        chosen = np.concatenate([rows.chosen for rows in individuals])
+    if isinstance(first, Subpopulation):
+        sites = first.population.sites
+        chosen = np.concatenate([group.chosen for group in individuals])
         before = sites[chosen]
         result = operator(*individuals, **options)
-        broken = ~layout.reader.complete(sites, chosen, layout.packed)
+        broken = ~layout.are_complete(sites, chosen)
         sites[chosen[broken]] = before[broken]
         return result
-    contents = [parent._data for parent in individuals if isinstance(parent, Chromosome)]
+    contents = [bytes_of(parent) for parent in individuals if isinstance(parent, Chromosome)]
     children = operator(*individuals, **options)
     for child, content in zip(children, contents):
-        if child._data is not content and not child.is_complete:
-            child._data = content
+        if bytes_of(child) is not content and not child.is_complete:
+            set_bytes(child, content)
     return children
 
 

@@ -12,6 +12,7 @@ from deap import base, tools
 from support import ARITHMETIC, KINDS, individual_class, rich_set, sample, table
 
 import deap_gepx as gx
+from deap_gepx.genomes.genome import layout_of
 
 PSET = gx.PrimitiveSet(["a", "b"], [*ARITHMETIC, "exp"], ephemeral=(-1, 1))
 AGGREGATES = ["mse", "rmse", "mae", "max_error", "nmse"]
@@ -177,7 +178,7 @@ def test_a_process_pool_after_threads_have_run(method):
         assert pool.apply(gx.map, (toolbox.evaluate, individuals)) == expected
         returned = pool.map(copy.deepcopy, individuals[:4], chunksize=1)
     assert returned == individuals[:4]
-    assert all(each._layout is individuals[0]._layout for each in returned)
+    assert all(layout_of(each) is layout_of(individuals[0]) for each in returned)
 
 
 def test_an_evaluator_with_a_set_pickles():

@@ -7,6 +7,7 @@ from sklearn import metrics
 from support import KINDS, rich_set, sample, table
 
 import deap_gepx as gx
+from deap_gepx.genomes.population import Population
 
 PSET = rich_set()
 
@@ -109,7 +110,7 @@ def test_linear_weights_are_those_of_least_squares(kind):
     several = {"outputs": 3} if kind == "machine" else {"genes": 3}
     evaluate = gx.Evaluator(X, y, sample_weight=weights)
     for individual in sample(kind, 20, pset, linker="linear", **several):
-        parts = gx.Program(individual._population().parts(np.zeros(1, np.int64)))(*X.T)
+        parts = gx.Program(Population.of([individual]).parts(np.zeros(1, np.int64)))(*X.T)
         design = np.column_stack([np.ones(900), *parts]) * np.sqrt(weights)[:, None]
         solution = np.linalg.lstsq(design, y * np.sqrt(weights), rcond=1e-9)[0]
         best = np.sum((design @ solution - y * np.sqrt(weights)) ** 2) / weights.sum()

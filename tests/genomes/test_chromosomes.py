@@ -9,6 +9,7 @@ from deap import gp, tools
 from support import ARITHMETIC, KINDS, individual_class, rich_set, sample, table
 
 import deap_gepx as gx
+from deap_gepx.genomes.genome import layout_of
 
 AB = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul", "sin"], ephemeral=(0, 1))
 CHROMOSOMES = [kind for kind in KINDS if kind != "machine"]
@@ -149,7 +150,7 @@ def test_copies_have_their_own_fitness_and_are_equal(kind):
     copies += [copy.deepcopy(original), pickle.loads(pickle.dumps(original))]
     for other in copies:
         assert other == original
-        assert other._layout is original._layout
+        assert layout_of(other) is layout_of(original)
         assert other.fitness is not original.fitness
         assert other.fitness.values == (3,)
     assert copies[2].history == [1]

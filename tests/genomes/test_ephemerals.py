@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import deap_gepx as gx
-from deap_gepx.genomes.population import Population, Rows
+from deap_gepx.genomes.population import Population
 
 LOWS = (10, 20, 30)
 
@@ -27,12 +27,11 @@ def drawn_and_redrawn(make):
     yield individuals
     for individual in individuals:
         individual.constants = np.zeros(len(individual.constants))
-    layout = individuals[0]._layout
-    population = Population.of(layout, [each._data for each in individuals])
+    population = Population.of(individuals)
     yield [gx.mutConstants(each, indpb=1, sigma=None)[0] for each in individuals]
-    gx.mutConstants(Rows(population, np.arange(100)), indpb=1, sigma=None)
+    gx.mutConstants(population.whole(), indpb=1, sigma=None)
     for index, individual in enumerate(individuals):
-        individual._data = population.content(index)
+        population.store(index, individual)
     yield individuals
 
 

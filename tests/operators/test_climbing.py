@@ -6,6 +6,7 @@ import deap_gepx as gx
 from deap_gepx.additive.terms import Terms, orthogonalised, regress
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem
+from deap_gepx.genomes.genome import matrix_of
 from deap_gepx.primitives.pset import table_of
 
 
@@ -19,7 +20,7 @@ def test_screening_and_dropping_against_least_squares():
         return np.linalg.lstsq(design, np.exp(y) * roots, rcond=None)[1][0]
 
     held = np.array([X[:, 0], np.cos(X[:, 1])])
-    sites = np.array([gx.PrefixChromosome.random(pset, 9)._sites for _ in range(100)])
+    sites = np.array([matrix_of(gx.PrefixChromosome.random(pset, 9)) for _ in range(100)])
     errors, _ = terms.screen(sites, problem, orthogonalised(held, problem)[0], 2.0)
     assert np.isfinite(errors).sum() > 60
     for error, values in zip(errors, terms.values(sites, problem.columns)):

@@ -7,6 +7,7 @@ from deap import tools
 from support import KINDS, gep_toolbox, sample, table
 
 import deap_gepx as gx
+from deap_gepx.genomes.genome import layout_of
 
 X, Y = table()
 CHROMOSOMES = [kind for kind in KINDS if kind != "machine"]
@@ -73,5 +74,5 @@ def test_messy_runs_keep_every_fitness_true(kind):
     everyone = [*population, *hall, *seen]
     assert evaluator.batch(everyone).tolist() == [list(each.fitness.values) for each in everyone]
     assert np.all(np.diff(log.select("best")) <= 0)
-    assert len({each._layout.macros for each in everyone}) > 1
+    assert len({layout_of(each).macros for each in everyone}) > 1
     assert library.entries

@@ -1,12 +1,11 @@
 """The picture of a chromosome."""
 
 import math
-from typing import Any
 
-from deap_gepx.export.plot.canvas import INK, Diagram, refuse_over
+from deap_gepx.export.plot.canvas import INK, Axes, Diagram, refuse_over
 from deap_gepx.export.regions import COLOURS, MEANINGS, Cell, cells_of
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.karva import KarvaChromosome
+from deap_gepx.genomes.genome import layout_of
 
 MAX_SYMBOLS = 600
 _LINE_WIDTH, _MARGIN, _SMALL = 140, 7.5, 0.8
@@ -26,7 +25,7 @@ def _draw_part(diagram: Diagram, name: str, left: float, right: float, y: float)
         diagram.text((left + right) / 2, y + 1.5, name, _SMALL)
 
 
-def chromosome(individual: Any, *, ax: Any = None) -> Any:
+def chromosome(individual: Chromosome, *, ax: Axes | None = None) -> Axes:
     """Draw each gene as a row of symbols, and return the axes.
 
     Colours tell coding symbols from silent ones, from functions that lack operands and are
@@ -45,7 +44,7 @@ def chromosome(individual: Any, *, ax: Any = None) -> Any:
             f"a {type(individual).__name__} is not a chromosome; use plot.tree or plot.dataflow, "
             "or BinaryChromosome.from_bits for plain bits"
         )
-    layout, extra = individual._layout, getattr(individual, "extra", [])
+    layout, extra = layout_of(individual), getattr(individual, "extra", [])
     n_symbols = layout.genes * layout.length + len(extra) // layout.codon
     refuse_over(MAX_SYMBOLS, n_symbols, "symbols")
     rows = {f"gene {number}": row for number, row in enumerate(cells_of(individual), 1)}
@@ -57,8 +56,7 @@ def chromosome(individual: Any, *, ax: Any = None) -> Any:
     longest = max(map(len, rows.values()))
     per_line = math.ceil(longest / math.ceil(longest * width / _LINE_WIDTH))
     lines = [(name, at) for name, row in rows.items() for at in range(0, len(row), per_line)]
-    has_tail = isinstance(individual, KarvaChromosome)
-    pitch = 6.5 if has_tail or cells[0].bits else 4.5
+    pitch = 6.5 if layout.has_tail or cells[0].bits else 4.5
     key = [region for region in COLOURS if any(cell.region == region for cell in cells)]
     key_widths = [5 + _SMALL * len(MEANINGS[region]) for region in key]
     diagram = Diagram(ax, _MARGIN + max(per_line * width, sum(key_widths)), len(lines) * pitch + 3)
@@ -69,7 +67,7 @@ def chromosome(individual: Any, *, ax: Any = None) -> Any:
             diagram.text(0, y + (2.75 if shown[0].bits else 1.75), name, 0.9, ha="left")
         for place, cell in enumerate(shown):
             _draw_cell(diagram, cell, _MARGIN + place * width, y, width)
-        if has_tail:
+        if layout.has_tail:
             border = _MARGIN + min(max(layout.head - start, 0), len(shown)) * width
             _draw_part(diagram, "head", _MARGIN, border, y + 3.5)
             _draw_part(diagram, "tail", border, _MARGIN + len(shown) * width, y + 3.5)

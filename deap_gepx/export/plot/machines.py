@@ -3,23 +3,33 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import label_of
-from deap_gepx.export.plot.canvas import ACCENT, FAINT, INK, Diagram, axes, drawable, refuse_over
+from deap_gepx.export.plot.canvas import (
+    ACCENT,
+    FAINT,
+    INK,
+    Axes,
+    Diagram,
+    axes,
+    drawable,
+    refuse_over,
+)
 from deap_gepx.export.regions import COLOURS
-from deap_gepx.genomes.machine import CompiledMachine, RegisterMachine
+from deap_gepx.genomes.genome import Individual, layout_of
 
 MAX_STEPS, MAX_REGISTERS, MAX_TRACED = 200, 100, 1_000_000
 _ROW, _MAX_NAMED = 3.5, 8
 
 
-def _check_machine(machine: Any) -> None:
-    if not isinstance(machine, RegisterMachine):
+def _check_machine(machine: Individual) -> None:
+    if not getattr(layout_of(machine), "has_steps", False):
         raise TypeError(f"a {type(machine).__name__} is not a RegisterMachine; use plot.tree")
 
 
-def dataflow(machine: Any, *, ax: Any = None) -> Any:
+def dataflow(machine: Individual, *, ax: Axes | None = None) -> Axes:
     """Draw which registers each step reads and writes, and return the axes.
 
     Each register is a vertical wire, and each step a row with a dot on the wires that it reads and
@@ -37,7 +47,7 @@ def dataflow(machine: Any, *, ax: Any = None) -> Any:
     """
     _check_machine(machine)
     refuse_over(MAX_STEPS, len(machine), "steps")
-    layout, steps = machine._layout, machine.program
+    layout, steps = layout_of(machine), machine.program
     names = list(map(label_of, machine.register_names()))
     names[: len(machine.read_only)] = map(label_of, machine.read_only)
     first = len(names) - len(machine.connectors)
@@ -62,11 +72,13 @@ def dataflow(machine: Any, *, ax: Any = None) -> Any:
     written_at = dict.fromkeys(wires, top)
 
     def mark_needed(wire: int, y: float) -> None:
-        if layout.in_order:
+        if layout.has_fixed_order:
             diagram.line([x[wire]] * 2, [written_at[wire], y], "#666666", 1.3)
 
     for wire in wires:
-        diagram.line([x[wire]] * 2, [top, bottom], "#e2e2e2" if layout.in_order else FAINT, 0.8)
+        diagram.line(
+            [x[wire]] * 2, [top, bottom], "#e2e2e2" if layout.has_fixed_order else FAINT, 0.8
+        )
         diagram.bubble(x[wire], top, names[wire], COLOURS["terminal"] if wire < first else "white")
         if wire in inputs:
             diagram.bubble(x[wire], top - 0.85 * _ROW, inputs[wire], COLOURS["terminal"])
@@ -87,14 +99,14 @@ def dataflow(machine: Any, *, ax: Any = None) -> Any:
 
 
 def trace(
-    machine: Any,
-    inputs: Any,
+    machine: Individual,
+    inputs: ArrayLike,
     *,
     steps: int | None = None,
-    state: Any = None,
+    state: ArrayLike | None = None,
     rng: Rng = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the outputs, and every other connector that changes, step by step through one run.
 
     The arguments are those of `RegisterMachine.trace`. Steps times connectors may be up to a
@@ -110,16 +122,16 @@ def trace(
     """
     _check_machine(machine)
     count = len(machine.connectors)
-    refuse_over(MAX_TRACED, CompiledMachine(machine, steps).n_runs * count, "traced values")
+    refuse_over(MAX_TRACED, layout_of(machine).n_runs(len(machine), steps) * count, "traced values")
     states = drawable(machine.trace(inputs, steps=steps, state=state, rng=rng))
-    first_output = count - machine._layout.outputs
+    first_output = count - layout_of(machine).outputs
     changing = np.flatnonzero((states != states[0]).any(axis=0)[:first_output]).tolist()
     refuse_over(MAX_REGISTERS, len(changing) + count - first_output, "connectors")
     ax = axes(ax, (7, 4))
     for k in range(first_output, count):
         ax.plot(states[:, k], drawstyle="steps-post", lw=2.5, zorder=3, label=f"c{k} (output)")
     for k in changing:
-        style = {"label": f"c{k}"}
+        style: dict[str, Any] = {"label": f"c{k}"}
         if len(changing) > _MAX_NAMED:
             style = {"color": FAINT, "label": "other connectors" if k == changing[0] else ""}
         ax.plot(states[:, k], drawstyle="steps-post", lw=1, **style)

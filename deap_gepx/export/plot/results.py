@@ -1,9 +1,9 @@
 """Charts of a run's results: its progress, its trade-offs and its fit."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from deap import base, gp, tools
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import Rng
@@ -12,6 +12,7 @@ from deap_gepx.export.plot.canvas import (
     ACCENT,
     FAINT,
     INK,
+    Axes,
     axes,
     drawable,
     fit_y_scale,
@@ -19,6 +20,7 @@ from deap_gepx.export.plot.canvas import (
     refuse_over,
 )
 from deap_gepx.genomes.front_ends import compile, program_of
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.pareto import pareto_ranks
 
@@ -27,8 +29,12 @@ _USUAL_FIELDS = ("best", "min", "median", "avg", "mean", "max")
 
 
 def convergence(
-    logbook: Any, fields: str | Sequence[str] | None = None, *, objective: int = 0, ax: Any = None
-) -> Any:
+    logbook: tools.Logbook,
+    fields: str | Sequence[str] | None = None,
+    *,
+    objective: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a logbook's scores against the generation, and return the axes.
 
     Failed scores leave gaps, and errors that span orders of magnitude get a logarithmic axis.
@@ -77,7 +83,7 @@ def convergence(
     return ax
 
 
-def _size(individual: Any, pset: Any) -> int:
+def _size(individual: Individual, pset: gp.PrimitiveSetTyped) -> int:
     if hasattr(individual, "express"):
         return individual.size if hasattr(individual, "size") else program_of(individual).size
     if is_tree(individual):
@@ -90,8 +96,12 @@ def _size(individual: Any, pset: Any) -> int:
 
 
 def pareto(
-    individuals: Any, *, pset: Any = None, labels: Sequence[str] | None = None, ax: Any = None
-) -> Any:
+    individuals: Sequence[Individual],
+    *,
+    pset: gp.PrimitiveSetTyped | None = None,
+    labels: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the first objective against the second, join the front, and return the axes.
 
     Parameters
@@ -116,7 +126,7 @@ def pareto(
     array([3., 9.])
     """
     refuse_over(MAX_INDIVIDUALS, len(individuals), "individuals")
-    fitnesses: list[Any] = [getattr(each, "fitness", None) for each in individuals]
+    fitnesses: list[base.Fitness] = [getattr(each, "fitness", None) for each in individuals]
     if not fitnesses or not all(getattr(fitness, "valid", False) for fitness in fitnesses):
         raise ValueError("pareto needs individuals with a valid fitness: evaluate them first")
     scores, weights = drawable([each.values[:2] for each in fitnesses]), fitnesses[0].weights[:2]
@@ -144,15 +154,15 @@ def pareto(
 
 
 def prediction(
-    individual: Any,
-    X: Any,
-    y: Any,
-    pset: Any = None,
+    individual: Individual,
+    X: np.ndarray,
+    y: np.ndarray,
+    pset: gp.PrimitiveSetTyped | None = None,
     *,
     steps: int | None = None,
     rng: Rng = None,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw an individual's outputs against the targets, and return the axes.
 
     A perfect fit lies on the diagonal, and the title counts outputs that are not finite. `X` and

@@ -1,13 +1,15 @@
 """The picture of an expression tree."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from deap import gp
 
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import label_of
-from deap_gepx.export.plot.canvas import Diagram, refuse_over
+from deap_gepx.export.plot.canvas import Axes, Diagram, refuse_over
 from deap_gepx.export.regions import COLOURS
 from deap_gepx.genomes.front_ends import program_of
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.genomes.items import symbol_items
 from deap_gepx.ir.expression import Expression, from_batch, in_order
 
@@ -16,8 +18,13 @@ _LEVEL, _GAP = 5.0, 2.5
 
 
 def tree(
-    individual: Any, pset: Any = None, *, steps: int | None = None, rng: Rng = None, ax: Any = None
-) -> Any:
+    individual: Individual,
+    pset: gp.PrimitiveSetTyped | None = None,
+    *,
+    steps: int | None = None,
+    rng: Rng = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the expressed formula as a tree, or as one tree per output, and return the axes.
 
     Shared parts are drawn in full, up to 300 nodes. The arguments are those of `to_sympy`.

@@ -7,6 +7,8 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+from deap import base
+
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx.evaluation.evaluator import (
     Evaluator,
@@ -14,10 +16,17 @@ from deap_gepx.evaluation.evaluator import (
     check_wrapper,
     evaluator_in,
     evaluators_in,
-    has_stale_weights,
 )
 from deap_gepx.evaluation.evaluator import map as batch_map
-from deap_gepx.genomes.genome import Genome
+from deap_gepx.genomes.genome import (
+    Genome,
+    Individual,
+    bytes_of,
+    drop_fitness,
+    has_stale_weights,
+    layout_of,
+    set_bytes,
+)
 from deap_gepx.operators.order import has_own_comparison, has_own_dominance, is_infeasible
 from deap_gepx.primitives.pset import table_of
 
@@ -29,22 +38,22 @@ class _Report(tuple[Any, ...]):
     fitness: dict[str, Any]
 
 
-def _reporting(evaluate: Callable[[Any], Any], individual: Any) -> Any:
+def _reporting(evaluate: Callable[[Individual], Any], individual: Individual) -> Any:
     was_stale, scores = has_stale_weights(individual), evaluate(individual)
     if scores is not None and not hasattr(scores, "__iter__"):
         return scores
     report = _Report(() if scores is None else scores)
-    report.content = individual._data if was_stale else None
+    report.content = bytes_of(individual) if was_stale else None
     report.fitness = vars(individual.fitness)
     return report
 
 
-def _seeded(evaluate: Callable[[Any], Any], seed: int, individual: Any) -> Any:
+def _seeded(evaluate: Callable[[Individual], Any], seed: int, individual: Individual) -> Any:
     with undisturbed(seed):
         return evaluate(individual)
 
 
-def _assign(fitness: Any, scores: Any) -> None:
+def _assign(fitness: base.Fitness, scores: Any) -> None:
     needed = len(fitness.weights)
     try:
         count = 0 if scores is None else len(scores)
@@ -62,10 +71,10 @@ def _assign(fitness: Any, scores: Any) -> None:
     )
 
 
-class Judge:
+class ToolboxScorer:
     """A toolbox's way of scoring, for as long as the problem stays the same."""
 
-    def __init__(self, toolbox: Any) -> None:
+    def __init__(self, toolbox: base.Toolbox) -> None:
         self.toolbox, self.evaluate = toolbox, toolbox.evaluate
         self.clone = getattr(toolbox, "clone", copy.deepcopy)
         self.evaluator: Evaluator | None = evaluator_in(self.evaluate)
@@ -78,26 +87,26 @@ class Judge:
         self.has_stochastic_set = any(each.has_stochastic_set for each in self.evaluators)
         self._seed: int | None = None
 
-    def afresh(self, seed: int | None = None) -> "Judge":
-        """Return a judge that remembers no scores. With a seed, every call draws the same."""
+    def afresh(self, seed: int | None = None) -> "ToolboxScorer":
+        """Return a scorer that remembers no scores. With a seed, every call draws the same."""
         other = copy.copy(self)
         other.batch = self.evaluator if self.batch and seed is None else None
         other._seed = seed
         return other
 
-    def is_stochastic(self, individual: Any) -> bool:
+    def is_stochastic(self, individual: Individual) -> bool:
         if isinstance(individual, Genome):
-            return individual._layout.is_stochastic
+            return layout_of(individual).is_stochastic
         if hasattr(individual, "express"):
             return individual.express().table.is_stochastic
         return self.has_stochastic_set
 
-    def runs_users_code(self, individual: Any) -> bool:
+    def runs_users_code(self, individual: Individual) -> bool:
         """Tell whether an Evaluator runs a user's primitives or rubrics to score `individual`."""
         if not self.evaluators:
             return False
         if isinstance(individual, Genome):
-            table = individual._layout.table
+            table = layout_of(individual).table
         elif hasattr(individual, "express"):
             table = individual.express().table
         else:
@@ -105,12 +114,12 @@ class Judge:
         has_own_rubric = any(each.has_own_rubric for each in self.evaluators)
         return has_own_rubric or bool(table and table.user_functions)
 
-    def score(self, individuals: list[Any]) -> None:
+    def score(self, individuals: list[Individual]) -> None:
         if not individuals:
             return
         unfitted = list(filter(has_stale_weights, individuals))
         for individual in unfitted:
-            individual._drop_fitness()
+            drop_fitness(individual)
         if self.batch:
             for individual, scores in zip(individuals, batch_map(self.batch, individuals)):
                 individual.fitness.values = scores
@@ -120,7 +129,7 @@ class Judge:
             if type(scores) is _Report:
                 vars(individual.fitness).update(scores.fitness)
                 if scores.content is not None:
-                    individual._data = scores.content
+                    set_bytes(individual, scores.content)
             _assign(individual.fitness, scores)
         if self.evaluator is None:
             check_wrapper(self.evaluate, individuals, results)
@@ -129,7 +138,7 @@ class Judge:
         for individual in filter(has_stale_weights, unfitted):
             self.evaluator.fit(individual)
 
-    def _mapped(self, individuals: list[Any], fits_weights: bool) -> list[Any]:
+    def _mapped(self, individuals: list[Individual], fits_weights: bool) -> list[Any]:
         evaluate, fitness = self.evaluate, individuals[0].fitness
         leaves_traces = fits_weights or has_own_comparison(fitness) or has_own_dominance(fitness)
         if leaves_traces and not self.is_local and self.evaluator is None:
@@ -149,7 +158,7 @@ class Judge:
             raise
 
 
-def _is_failure_to_pickle(value: Any, error: Exception) -> bool:
+def _is_failure_to_pickle(value: object, error: Exception) -> bool:
     try:
         pickle.dumps(value)
     except Exception as own:

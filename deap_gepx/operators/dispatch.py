@@ -1,0 +1,36 @@
+"""Which operators a loop may give a population in arrays, in place of individuals."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from deap_gepx._jit.policy import Function
+
+_array_operators: set[int] = set()
+
+
+def array_operator(function: Function) -> Function:
+    """Mark an operator that also takes a `Subpopulation`, or a selection that takes `Scored`."""
+    _array_operators.add(id(function))
+    return function
+
+
+def takes_arrays(function: Callable[..., Any]) -> bool:
+    """Tell whether a function, bare or as the toolbox wraps it, can be given arrays."""
+    while type(function) is functools.partial and not function.args:
+        function = function.func
+    if type(function) is Wrapper:
+        return takes_arrays(function.operator)
+    return id(function) in _array_operators
+
+
+class Wrapper:
+    """An operator around another, which takes arrays if the other does."""
+
+    __slots__ = ("around", "operator")
+
+    def __init__(self, around: Callable[..., Any], operator: Callable[..., Any]) -> None:
+        self.around, self.operator = around, operator
+
+    def __call__(self, *individuals: Any, **options: Any) -> Any:
+        return self.around(self.operator, *individuals, **options)
