@@ -26,7 +26,7 @@ from deap_gepx.genomes.genome import Individual, layout_of, set_layout
 from deap_gepx.genomes.population import Population
 from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table
-from deap_gepx.io.values import decode, encode, replacing
+from deap_gepx.io.values import Json, decode, encode, replacing
 from deap_gepx.operators.dispatch import Wrapper
 from deap_gepx.primitives.table import code_digest
 
@@ -46,9 +46,7 @@ class Snapshot(NamedTuple):
     best: float = -math.inf  # the best weighted first objective so far
     improved_at: int = 0
     generators: Any = None
-    champion: Individual = (
-        None  # the best individual so far, if the fitness has an order of its own
-    )
+    champion: Individual = None  # the best so far, if the fitness has an order of its own
     next_contest: int = 0  # for the hall of fame, as a count of evaluations
     change: Change = Change.NOTHING
 
@@ -60,7 +58,7 @@ class _Describer:
         self.code: list[str] = []
         self.pset: gp.PrimitiveSetTyped | None = None
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Json:
         if isinstance(value, functools.partial):
             options = {name: self(each) for name, each in sorted(value.keywords.items())}
             return [self(value.func), *map(self, value.args), options]
@@ -83,12 +81,12 @@ class _Describer:
             return getattr(value, "__name__", type(value).__name__)
 
 
-def _describe_log(logbook: tools.Logbook) -> dict[str, Any]:
+def _describe_log(logbook: tools.Logbook) -> dict[str, Json]:
     chapters = {name: _describe_log(chapter) for name, chapter in logbook.chapters.items()}
     return {"records": encode(list(logbook)), "chapters": chapters}
 
 
-def _fill_log(logbook: tools.Logbook, described: dict[str, Any]) -> None:
+def _fill_log(logbook: tools.Logbook, described: dict[str, Json]) -> None:
     logbook.extend(decode(described["records"]))
     for name, chapter in described["chapters"].items():
         _fill_log(logbook.chapters[name], chapter)
@@ -147,7 +145,7 @@ class Checkpoint:
         }
         return sorted(set(self._descriptions.values()))
 
-    def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Any] | None:
+    def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Json] | None:
         """Describe a few stochastic individuals with scores that can be repeated."""
         pool, scorer = self._loop.reported(now.state), self._loop.scorer
         if not scorer.is_stochastic(self._model) or now.change >= Change.MEMBERS:
@@ -160,7 +158,7 @@ class Checkpoint:
         """Save the run. If the disk does not take it, warn and keep the file that is there."""
         if now is self._written:
             return
-        writer, arrays, pools = Writer(), {}, dict[str, Any]()
+        writer, arrays, pools = Writer(), {}, dict[str, Json]()
         for name, pool in now.state.pools.items():
             if isinstance(pool, ListPool):
                 pools[name] = {"items": list(map(writer.item, pool.members))}
@@ -202,10 +200,10 @@ class Checkpoint:
         else:
             self._written, self._is_failing = now, False
 
-    def _reader(self, content: dict[str, Any]) -> Reader:
+    def _reader(self, content: dict[str, Json]) -> Reader:
         return Reader(content, type(self._model), self._pset, self._table)
 
-    def _check_configuration(self, content: dict[str, Any]) -> None:
+    def _check_configuration(self, content: dict[str, Json]) -> None:
         saved = content["configuration"]
         for name, value in json.loads(json.dumps(self._configuration)).items():
             if saved.get(name) != value:
@@ -241,7 +239,7 @@ class Checkpoint:
         return verdict_on(pools, scorer)
 
     def _read_pool(
-        self, name: str, described: dict[str, Any], reader: Reader, archive: dict[str, np.ndarray]
+        self, name: str, described: dict[str, Json], reader: Reader, archive: dict[str, np.ndarray]
     ) -> Pool:
         if "items" in described:
             return ListPool(list(map(reader.item, described["items"])), self._clone)

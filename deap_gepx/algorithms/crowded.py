@@ -1,20 +1,16 @@
 """Let `deap.tools.selTournamentDCD` be a loop's selection."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 from deap import tools
 
 from deap_gepx.genomes.genome import Individual
-from deap_gepx.operators.dispatch import takes_arrays
+from deap_gepx.operators.dispatch import Operator, takes_arrays
 from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.primitives.user.captured import Captured
 
 
-def _in_fours(
-    select: Callable[..., Any], individuals: list[Individual], count: int
-) -> list[Individual]:
+def _in_fours(select: Operator, individuals: list[Individual], count: int) -> list[Individual]:
     selNSGA2(individuals, 1)  # which sets everyone's crowding_dist
     individuals = individuals * 4 if len(individuals) < 4 else individuals
     chosen: list[Individual] = []
@@ -23,10 +19,8 @@ def _in_fours(
     return chosen[:count]
 
 
-def adapted(select: Callable[..., Any]) -> Callable[..., Any]:
+def adapted(select: Operator) -> Operator:
     """Return `select`, with crowding distances and counts in fours if it is or calls DEAP's."""
-    if takes_arrays(select) or not any(
-        v is tools.selTournamentDCD for v in Captured(select).values
-    ):
-        return select
-    return functools.partial(_in_fours, select)
+    held = () if takes_arrays(select) else Captured(select).values
+    is_crowded = any(value is tools.selTournamentDCD for value in held)
+    return functools.partial(_in_fours, select) if is_crowded else select

@@ -47,12 +47,7 @@ def rescored_members(hall: tools.HallOfFame, scorer: ToolboxScorer) -> Pool | No
 
 
 def hall_contest(
-    hall: tools.HallOfFame,
-    pool: Pool,
-    scorer: ToolboxScorer,
-    n_evals: int,
-    *,
-    is_last: bool = False,
+    hall: tools.HallOfFame, pool: Pool, scorer: ToolboxScorer, n_evals: int, is_last: bool = False
 ) -> tuple[Pool, int]:
     """Return who should be in the hall, and the count of evaluations at which to ask again."""
 

@@ -11,10 +11,10 @@ from deap import base
 from deap_gepx._checks import probability, whole_number
 from deap_gepx._jit.randomness import gap_scale, seed_from
 from deap_gepx.algorithms.crowded import adapted
-from deap_gepx.algorithms.pools import ArrayPool, Operator, Pool, copied, pool_of
+from deap_gepx.algorithms.pools import ArrayPool, Pool, copied, pool_of
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.genomes.genome import Individual
-from deap_gepx.operators.dispatch import takes_arrays
+from deap_gepx.operators.dispatch import Operator, takes_arrays
 from deap_gepx.operators.point import draw_positions
 
 # Called with a number of evaluations before they are made.
@@ -78,6 +78,8 @@ class Loop:
 
     # Generations in one step.
     stride = 1
+    # The pool that the log, the hall of fame and a callback see.
+    result = "population"
 
     def __init__(
         self,
@@ -133,11 +135,11 @@ class Loop:
 
     def reported(self, state: State) -> Pool:
         """Return what the log and the hall of fame see."""
-        return state.pools["population"]
+        return state.pools[self.result]
 
     def shown(self, state: State) -> dict[str, Pool]:
         """Return, by name, the pools that what is reported consists of."""
-        return {"population": state.pools["population"]}
+        return {self.result: state.pools[self.result]}
 
     def revised(self, state: State, groups: dict[str, list[Individual]]) -> State:
         """Return a state in which the shown pools have these members, scored or not."""

@@ -71,6 +71,8 @@ def front_of(pool: Pool, limit: int, pset: gp.PrimitiveSetTyped | None) -> np.nd
 
 
 class ParetoLoop(Loop):
+    result = "archive"
+
     def __init__(self, toolbox: base.Toolbox, archive_size: int = 100, **rates: Rates) -> None:
         super().__init__(toolbox, **rates)
         self.archive_size = whole_number("archive_size", archive_size, 1)
@@ -100,12 +102,6 @@ class ParetoLoop(Loop):
         offspring = self.polished(offspring, generation + 1, spend)
         rescored = self.scored(copied(archive), spend)
         return self._state(offspring, offspring.joined(rescored))
-
-    def reported(self, state: State) -> Pool:
-        return state.pools["archive"]
-
-    def shown(self, state: State) -> dict[str, Pool]:
-        return {"archive": state.pools["archive"]}
 
     def rescored(self, state: State, generation: int, spend: Spend) -> State:
         pools = super().rescored(state, generation, spend).pools

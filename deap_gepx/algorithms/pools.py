@@ -6,8 +6,7 @@ A loop never changes a pool that it has reported. It takes offspring from it, wh
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from deap import base, gp
@@ -18,12 +17,11 @@ from deap_gepx.genomes.front_ends import blocks, is_stock
 from deap_gepx.genomes.genome import Genome, Individual, has_only_fitness, have_one_layout
 from deap_gepx.genomes.population import Population, Subpopulation, gather
 from deap_gepx.genomes.trees import is_tree
-from deap_gepx.operators.dispatch import takes_arrays
+from deap_gepx.operators.dispatch import Operator, takes_arrays
 from deap_gepx.operators.order import has_own_comparison, holds_nan, is_infeasible, is_scored
 from deap_gepx.operators.pareto import best_first
 from deap_gepx.operators.selection import Scored, weighted_values
 
-Operator = Callable[..., Any]
 _CHUNK = 1024
 
 

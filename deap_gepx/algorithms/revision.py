@@ -6,8 +6,9 @@ import enum
 import numpy as np
 from deap import gp
 
-from deap_gepx.algorithms.pools import ArrayPool, Operator, Pool, copy_of
+from deap_gepx.algorithms.pools import ArrayPool, Pool, copy_of
 from deap_gepx.genomes.genome import Genome, Individual, bytes_of, has_only_fitness, layout_of
+from deap_gepx.operators.dispatch import Operator
 from deap_gepx.operators.order import is_infeasible
 
 # Nodes of trees are shared between individuals, and so are never edited in place.

@@ -19,7 +19,6 @@ from deap_gepx.evaluation.evaluator import (
 )
 from deap_gepx.evaluation.evaluator import map as batch_map
 from deap_gepx.genomes.genome import (
-    Genome,
     Individual,
     bytes_of,
     drop_fitness,
@@ -95,8 +94,8 @@ class ToolboxScorer:
         return other
 
     def is_stochastic(self, individual: Individual) -> bool:
-        if isinstance(individual, Genome):
-            return layout_of(individual).is_stochastic
+        if layout := layout_of(individual):
+            return layout.is_stochastic
         if hasattr(individual, "express"):
             return individual.express().table.is_stochastic
         return self.has_stochastic_set
@@ -105,8 +104,8 @@ class ToolboxScorer:
         """Tell whether an Evaluator runs a user's primitives or rubrics to score `individual`."""
         if not self.evaluators:
             return False
-        if isinstance(individual, Genome):
-            table = layout_of(individual).table
+        if layout := layout_of(individual):
+            table = layout.table
         elif hasattr(individual, "express"):
             table = individual.express().table
         else:

@@ -8,7 +8,7 @@ from deap import gp
 
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.genomes.front_ends import is_stock
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, layout_of
 from deap_gepx.genomes.population import Population, Subpopulation
 from deap_gepx.genomes.trees import is_tree, tree_batch
 from deap_gepx.ir.batch import Batch
@@ -33,12 +33,10 @@ class ConstantEditor:
             self.batch: Batch = tree_batch([individual], table_of(evaluator.pset))
             is_stochastic, self.n_weights = self.batch.table.is_stochastic, 0
         elif (in_arrays := isinstance(individual, Subpopulation)) or is_stock(type(individual)):
-            self._genomes = genomes = (
-                individual if in_arrays else Population.of([individual]).whole()
-            )
-            layout = genomes.population.layout
+            self._genomes = individual if in_arrays else Population.of([individual]).whole()
+            layout = layout_of(individual)
             is_stochastic, self.n_weights = layout.is_stochastic, layout.n_weights
-            self.batch = self.runner.programs(genomes)
+            self.batch = self.runner.programs(self._genomes)
         else:
             raise TypeError(
                 f"{name} takes a chromosome, a machine or a tree, not a {type(individual).__name__}"

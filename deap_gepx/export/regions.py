@@ -1,10 +1,11 @@
 """What becomes of each symbol of a chromosome, for pictures and notebooks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from deap_gepx.export.labels import label_of
 from deap_gepx.genomes.chromosome import Chromosome
 from deap_gepx.genomes.genome import layout_of
+from deap_gepx.genomes.items import Item
 
 COLOURS = {
     "function": "#9ecae9",
@@ -28,7 +29,7 @@ class Cell(NamedTuple):
     region: str
 
 
-def _regions(symbols: list[Any], coding: list[int], is_padded: bool) -> list[str]:
+def _regions(symbols: list[Item], coding: list[int], is_padded: bool) -> list[str]:
     regions = ["dropped" if symbol is None else "silent" for symbol in symbols]
     # Read backwards, a function that finds too few operands is one that needs repair.
     n_operands = 0

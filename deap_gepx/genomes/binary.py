@@ -21,7 +21,7 @@ from deap_gepx.genomes.chromosome import SITE, Chromosome
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import count_ephemerals, draw_constant, draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.items import symbol_items
+from deap_gepx.genomes.items import Item, symbol_items
 from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout, drawn_constants, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.pset import table_of
@@ -312,22 +312,21 @@ class BinaryChromosome(Chromosome):
         population = read_bits([bits], table_of(pset), **options)
         return cls(Content(population.layout, population.content(0)))
 
-    def _items(self, sites: np.ndarray) -> list[Any]:
+    def _items(self, sites: np.ndarray) -> list[Item]:
         return sites[:, CODE].astype(np.int64).tolist()
 
-    def _item(self, code: float, value: float) -> Any:
+    def _item(self, code: float, value: float) -> Item:
         return int(code)
 
-    def _site(self, item: Any, old: bytes) -> bytes | None:
-        return (
-            SITE.pack(item, SITE.unpack(old)[1]) if type(item) is int and item in (0, 1) else None
-        )
+    def _site(self, item: Item, old: bytes) -> bytes | None:
+        is_bit = type(item) is int and item in (0, 1)
+        return SITE.pack(item, SITE.unpack(old)[1]) if is_bit else None
 
-    def _write(self, sites: np.ndarray, items: list[Any]) -> None:
+    def _write(self, sites: np.ndarray, items: list[Item]) -> None:
         sites[:, CODE] = _checked_bits(items)
 
     @property
-    def symbols(self) -> list[Any]:
+    def symbols(self) -> list[Item]:
         """The symbol of every codon, silent ones included. A dropped codon's is None."""
         codes = _codes(self._matrix.copy(), self._layout.packed)
         items = symbol_items(self._layout.table, np.maximum(codes, 0), self.constants.tolist())

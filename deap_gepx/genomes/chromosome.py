@@ -12,7 +12,7 @@ from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, linked_table
 from deap_gepx.genomes.genome import Content, Genome, has_stale_weights
-from deap_gepx.genomes.items import code_of, symbol_items
+from deap_gepx.genomes.items import Item, code_of, symbol_items
 from deap_gepx.genomes.layout import MAX_SITES, UNLINKED
 from deap_gepx.ir.expression import Expression, from_batch, to_prefix
 from deap_gepx.ir.parser import parse
@@ -41,7 +41,9 @@ def _split_at_linker(
     return terms + filler * (genes - len(terms))
 
 
-def _split_genes(symbols: str | Iterable[Any], table: SymbolTable, genes: int | None) -> list[Gene]:
+def _split_genes(
+    symbols: str | Iterable[Item], table: SymbolTable, genes: int | None
+) -> list[Gene]:
     """Look symbols up and split them into genes: at each ``|``, or else into equal parts."""
     parts: list[list[tuple[int, float]]] = [[]]
     for symbol in split_symbols(symbols):
@@ -68,10 +70,10 @@ class Chromosome(Genome):
     _layout: ChromosomeLayout
     _kind: ClassVar[type[ChromosomeLayout]]
 
-    def _items(self, sites: np.ndarray) -> list[Any]:
+    def _items(self, sites: np.ndarray) -> list[Item]:
         return symbol_items(self._layout.table, *sites.T.tolist())
 
-    def _write(self, sites: np.ndarray, items: list[Any]) -> None:
+    def _write(self, sites: np.ndarray, items: list[Item]) -> None:
         table = self._layout.table
         for other in {getattr(item, "table", None) for item in items} - {None, table}:
             if other.fingerprint != table.fingerprint:  # type: ignore[union-attr]
@@ -86,22 +88,22 @@ class Chromosome(Genome):
             return (layout.header + key) * SITE.size
         return None
 
-    def __getitem__(self, key: int | slice) -> Any:
+    def __getitem__(self, key: int | slice) -> Item:
         offset = self._offset(key)
         if offset is None:
             return super().__getitem__(key)
         return self._item(*SITE.unpack_from(self._data, offset))
 
-    def _item(self, code: float, value: float) -> Any:
+    def _item(self, code: float, value: float) -> Item:
         return symbol_items(self._layout.table, (code,), (value,))[0]
 
-    def _site(self, item: Any, old: bytes) -> bytes | None:
+    def _site(self, item: Item, old: bytes) -> bytes | None:
         """Return the bytes of an item that needs no checking, or None."""
         table = self._layout.table
         is_own = getattr(item, "table", None) is table
         return SITE.pack(*code_of(item, table)) if is_own else None
 
-    def __setitem__(self, key: int | slice, value: Any) -> None:
+    def __setitem__(self, key: int | slice, value: Item) -> None:
         offset, data = self._offset(key), self._data
         if offset is not None and not self._layout.n_weights:
             site = self._site(value, data[offset : offset + SITE.size])
@@ -119,12 +121,12 @@ class Chromosome(Genome):
         self._store(matrix)
 
     @property
-    def symbols(self) -> list[Any]:
+    def symbols(self) -> list[Item]:
         """Every symbol, silent ones included."""
         return self[:]
 
     @property
-    def genes(self) -> list[list[Any]]:
+    def genes(self) -> list[list[Item]]:
         """The symbols of each gene."""
         symbols, length = self.symbols, self._layout.length
         return [symbols[start : start + length] for start in range(0, len(symbols), length)]
@@ -158,7 +160,7 @@ class Chromosome(Genome):
 
     @classmethod
     def from_symbols(
-        cls, symbols: str | Iterable[Any], pset: gp.PrimitiveSetTyped, **options: Any
+        cls, symbols: str | Iterable[Item], pset: gp.PrimitiveSetTyped, **options: Any
     ) -> Self:
         """Make a chromosome from names and numbers, given as a list or separated by spaces.
 
@@ -183,7 +185,7 @@ class Chromosome(Genome):
             terms = _split_at_linker(terms[0], table, options.get("linker", "add"), genes)
         if sum(term.size for term in terms) > MAX_SITES:
             raise ValueError(f"the formula is over the limit of {MAX_SITES} symbols")
-        symbols: list[Any] = []
+        symbols: list[Item] = []
         for term in terms:
             codes, values = zip(*to_prefix(term, breadth_first=cls._kind.is_breadth_first))
             symbols += [*symbol_items(table, codes, values), _GENE_END]
@@ -192,7 +194,7 @@ class Chromosome(Genome):
     @classmethod
     def _parse(
         cls,
-        symbols: str | Iterable[Any],
+        symbols: str | Iterable[Item],
         pset: gp.PrimitiveSetTyped,
         *,
         genes: int | None = None,

@@ -160,13 +160,6 @@ class ChromosomeLayout(Layout):
             return genome[row, VALUE]
         return draw_value(context.symbols[code], context.stream)
 
-    @staticmethod
-    @inline
-    def write_constant(
-        sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
-    ) -> None:
-        sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == CONSTANT else 0.0
-
     @classmethod
     def gene_length(cls, table: SymbolTable, size: int) -> int:
         """Return the number of symbols in a gene, given the size that the user chooses."""
@@ -237,7 +230,7 @@ class ChromosomeLayout(Layout):
         }
 
     @functools.cached_property
-    def _decode(self) -> Callable[..., None]:
+    def _decoder(self) -> Callable[..., None]:
         return self.bind(_decode)
 
     def decode(
@@ -245,7 +238,7 @@ class ChromosomeLayout(Layout):
     ) -> Batch:
         n_outputs = self.genes if self.linker < 0 else 1
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
-        self._decode(sites, chosen, self.packed, *batch[1:])
+        self._decoder(sites, chosen, self.packed, *batch[1:])
         return expand_macros(batch, self._templates) if self.macros else batch
 
     def are_complete(self, sites: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -284,12 +277,12 @@ class ChromosomeLayout(Layout):
         return matrix.tobytes()
 
     @functools.cached_property
-    def _draw(self) -> Callable[..., None]:
+    def _drawer(self) -> Callable[..., None]:
         return self.bind(_draw)
 
     def random_data(self, rng: Rng) -> bytes:
         content = bytearray(self.blank)
-        self._draw(self.packed, content, seed_from(rng))
+        self._drawer(self.packed, content, seed_from(rng))
         if self.draws_in_python:
             self.finish_constants(np.frombuffer(content).reshape(-1, 2))
         return bytes(content)

@@ -116,7 +116,7 @@ def redraw_field(step: np.ndarray, spec: Record, symbols: np.ndarray, stream: Po
         step[field] = code = below(stream, spec.n_functions)
         for k in range(min(arity, symbols[code].arity), max(arity, symbols[code].arity)):
             step[ARGS + k] = draw_register(spec, stream) if k >= arity else 0
+    elif field == TARGET:
+        step[field] = below(stream, spec.n_connectors)
     else:
-        step[field] = (
-            below(stream, spec.n_connectors) if field == TARGET else draw_register(spec, stream)
-        )
+        step[field] = draw_register(spec, stream)

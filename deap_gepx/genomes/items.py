@@ -23,9 +23,13 @@ class Constant(float):
     code = 0
 
 
+# What indexing a chromosome gives or takes: a symbol, a number or a bit.
+Item = Any
+
+
 @per_table
-def _items_of(table: SymbolTable) -> list[Any]:
-    items: list[Any] = []
+def _items_of(table: SymbolTable) -> list[Item]:
+    items: list[Item] = []
     for code, entry in enumerate(table.entries):
         unnamed = entry.role == FIXED and is_number(entry.value) and entry.name == str(entry.value)
         item = Constant(entry.value) if unnamed else Symbol(entry.name)
@@ -34,7 +38,7 @@ def _items_of(table: SymbolTable) -> list[Any]:
     return items
 
 
-def symbol_items(table: SymbolTable, codes: Iterable[Any], values: Iterable[float]) -> list[Any]:
+def symbol_items(table: SymbolTable, codes: Iterable[float], values: Iterable[float]) -> list[Item]:
     """Return names and numbers that remember their table, so that a mix of tables is noticed."""
     known, items = _items_of(table), []
     for code, value in zip(map(int, codes), values):
@@ -46,7 +50,7 @@ def symbol_items(table: SymbolTable, codes: Iterable[Any], values: Iterable[floa
     return items
 
 
-def code_of(item: Any, table: SymbolTable) -> tuple[int, float]:
+def code_of(item: Item, table: SymbolTable) -> tuple[int, float]:
     if getattr(item, "table", None) is table:
         return item.code, float(item) if table.entries[item.code].role == CONSTANT else 0.0
     return table.lookup(item)

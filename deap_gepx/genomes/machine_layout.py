@@ -32,10 +32,10 @@ ORDERS = ("random", "shared", "sequential")
 def draw_machine(packed: bytes, matrix: np.ndarray, seed: int) -> None:
     spec, symbols = unpack(packed)
     stream = stack_cell(np.uint64(seed))
-    for row in range(spec.header):
-        matrix[row, VALUE] = (
-            np.nan if row < spec.n_weights else draw_constant(spec, symbols, stream)
-        )
+    for row in range(spec.n_weights):
+        matrix[row, VALUE] = np.nan
+    for row in range(spec.n_weights, spec.header):
+        matrix[row, VALUE] = draw_constant(spec, symbols, stream)
     for row in range(spec.header, len(matrix)):
         draw_step(matrix[row], spec, symbols, stream)
 

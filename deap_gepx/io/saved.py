@@ -19,7 +19,7 @@ from deap_gepx.genomes.genome import Content, Genome, Individual, layout_of, mat
 from deap_gepx.genomes.layout import LINEAR, Layout
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table, read_layout, read_table
-from deap_gepx.io.values import array_bytes, decode, encode, replacing
+from deap_gepx.io.values import Json, array_bytes, decode, encode, replacing
 from deap_gepx.ir.batch import checked_batch
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
@@ -31,7 +31,7 @@ _FREE_BYTES, _MAX_INFLATION = 32 << 20, 64
 _WEIGHT_BYTES = 40
 
 
-def _describe_node(node: gp.Primitive | gp.Terminal) -> list[Any]:
+def _describe_node(node: gp.Primitive | gp.Terminal) -> list[Json]:
     if isinstance(node, gp.Primitive):
         return ["function", node.name, node.arity]
     if isinstance(type(node), gp.MetaEphemeral):
@@ -40,7 +40,7 @@ def _describe_node(node: gp.Primitive | gp.Terminal) -> list[Any]:
 
 
 def _read_node(
-    described: list[Any], pset: gp.PrimitiveSetTyped | None
+    described: list[Json], pset: gp.PrimitiveSetTyped | None
 ) -> gp.Primitive | gp.Terminal:
     kind, name, detail = described
     if pset is None:
@@ -72,13 +72,13 @@ class Writer:
     def layout(self, layout: Layout) -> int:
         return self._layouts.setdefault(layout, len(self._layouts))
 
-    def shared(self) -> dict[str, Any]:
+    def shared(self) -> dict[str, Json]:
         layouts = [
             {**describe_layout(each), "table": self._table(each.table)} for each in self._layouts
         ]
         return {"layouts": layouts, "tables": list(map(describe_table, self._tables))}
 
-    def _content(self, item: Individual) -> dict[str, Any]:
+    def _content(self, item: Individual) -> dict[str, Json]:
         if isinstance(item, Genome):
             sites, constants = layout_of(item).saved_parts(matrix_of(item))
             return {
@@ -99,7 +99,7 @@ class Writer:
             raise TypeError(f"a {type(item).__name__} cannot be saved, but its express() can")
         raise TypeError(f"a {type(item).__name__} is not an individual or a Program")
 
-    def item(self, item: Individual) -> dict[str, Any]:
+    def item(self, item: Individual) -> dict[str, Json]:
         described = self._content(item)
         attributes = {} if isinstance(item, Program) else dict(getattr(item, "__dict__", {}))
         if isinstance(attributes.get("fitness"), base.Fitness):
@@ -115,7 +115,7 @@ class Reader:
 
     def __init__(
         self,
-        shared: dict[str, Any],
+        shared: dict[str, Json],
         cls: type | None,
         pset: gp.PrimitiveSetTyped | None,
         known: SymbolTable | None,
@@ -127,16 +127,16 @@ class Reader:
         ]
         self._fitness_classes: dict[tuple[float, ...], type] = {}
 
-    def _genome(self, described: dict[str, Any]) -> Genome:
+    def _genome(self, described: dict[str, Json]) -> Genome:
         layout = self.layouts[described["layout"]]
         weights = decode(described["weights"])
         matrix = layout.read(described["sites"], described["constants"], weights)
         cls: type = self._cls or layout.genome_class
         if not issubclass(cls, layout.genome_class):
             raise Refusal(f"it holds a {layout.genome_class.__name__}, not a {cls.__name__}")
-        return cls(Content(layout, matrix.tobytes()))
+        return cls(Content(layout, matrix.tobytes()))  # type: ignore[call-arg]
 
-    def item(self, described: dict[str, Any]) -> Individual:
+    def item(self, described: dict[str, Json]) -> Individual:
         item: Individual
         if "nodes" in described:
             nodes = [(code, args, decode(value)) for code, args, value in described["nodes"]]
@@ -182,15 +182,15 @@ class _FitnessType(type):
 copyreg.pickle(_FitnessType, lambda cls: (fitness_class, (cls.weights,)))  # type: ignore
 
 
-def _checksum(content: Any) -> str:
+def _checksum(content: Json) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def _parsed(text: bytes) -> Any:
+def _parsed(text: bytes) -> Json:
     """Parse a document, unless what it describes would take far more memory than it does."""
     n_bytes = n_unfitted = n_weights = 0
 
-    def count(data: dict[str, Any]) -> dict[str, Any]:
+    def count(data: dict[str, Json]) -> dict[str, Json]:
         nonlocal n_bytes, n_unfitted, n_weights
         n_bytes += array_bytes(data)
         # One null stands for all the weights of a machine that is not yet fitted.
@@ -209,7 +209,7 @@ def _parsed(text: bytes) -> Any:
     return document
 
 
-def sealed(content: dict[str, Any], name: str = FORMAT) -> bytes:
+def sealed(content: dict[str, Json], name: str = FORMAT) -> bytes:
     document = {
         "format": name,
         "version": VERSION,
@@ -221,7 +221,7 @@ def sealed(content: dict[str, Any], name: str = FORMAT) -> bytes:
     return text
 
 
-def unsealed(text: bytes, name: str = FORMAT) -> dict[str, Any]:
+def unsealed(text: bytes, name: str = FORMAT) -> dict[str, Json]:
     document = _parsed(text)
     if document["format"] != name:
         raise Refusal(f"it is not a {name} file")

@@ -1,11 +1,10 @@
 """Symbol tables and layouts as JSON. Users' functions are saved by name, never as code."""
 
 import dataclasses
-from typing import Any
 
 from deap_gepx._checks import is_number
 from deap_gepx.genomes.layout import KINDS, Layout
-from deap_gepx.io.values import decode, encode
+from deap_gepx.io.values import Json, decode, encode
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
 from deap_gepx.primitives.table import (
     CONSTANT,
@@ -25,9 +24,9 @@ class Refusal(ValueError):
     """A file is sound, but cannot be used as asked."""
 
 
-def _describe_entry(table: SymbolTable, code: int) -> dict[str, Any]:
+def _describe_entry(table: SymbolTable, code: int) -> dict[str, Json]:
     entry = table.entries[code]
-    described: dict[str, Any] = {"name": entry.name, "role": ROLES[entry.role]}
+    described: dict[str, Json] = {"name": entry.name, "role": ROLES[entry.role]}
     if entry.role == FUNCTION:
         described.update(arity=entry.arity, builtin=table.records[code].builtin)
     elif isinstance(entry.value, Uniform):
@@ -37,12 +36,12 @@ def _describe_entry(table: SymbolTable, code: int) -> dict[str, Any]:
     return described
 
 
-def describe_table(table: SymbolTable) -> dict[str, Any]:
+def describe_table(table: SymbolTable) -> dict[str, Json]:
     symbols = [_describe_entry(table, code) for code in range(len(table.entries))]
     return {"symbols": symbols, "literal": table.literal, "typed": table.typed}
 
 
-def _read_entry(described: dict[str, Any], is_literal: bool, known: SymbolTable | None) -> Entry:
+def _read_entry(described: dict[str, Json], is_literal: bool, known: SymbolTable | None) -> Entry:
     name, role = described["name"], {word: role for role, word in ROLES.items()}[described["role"]]
     if not isinstance(name, str):
         raise ValueError(f"the name {name!r} is not text")
@@ -62,7 +61,7 @@ def _read_entry(described: dict[str, Any], is_literal: bool, known: SymbolTable 
     raise Refusal(f"it uses your own {ROLES[role]} {name!r}: pass a pset= that has it")
 
 
-def read_table(described: dict[str, Any], known: SymbolTable | None) -> SymbolTable:
+def read_table(described: dict[str, Json], known: SymbolTable | None) -> SymbolTable:
     """Rebuild a table, taking from `known` the symbols that it has too."""
     literal, symbols = described["literal"], described["symbols"]
     entries = tuple(_read_entry(each, code == literal, known) for code, each in enumerate(symbols))
@@ -74,13 +73,13 @@ def read_table(described: dict[str, Any], known: SymbolTable | None) -> SymbolTa
     return symbol_table(entries, n_functions, literal - n_functions, bool(described["typed"]))
 
 
-def describe_layout(layout: Layout) -> dict[str, Any]:
+def describe_layout(layout: Layout) -> dict[str, Json]:
     """Describe a layout, apart from its table."""
     fields = {name: value for name, value in layout.fields().items() if name != "table"}
     return {"kind": layout.name, **{name: encode(value) for name, value in fields.items()}}
 
 
-def read_layout(described: dict[str, Any], table: SymbolTable) -> Layout:
+def read_layout(described: dict[str, Json], table: SymbolTable) -> Layout:
     options = {
         name: decode(value) for name, value in described.items() if name not in ("kind", "table")
     }

@@ -12,11 +12,14 @@ from typing import IO, Any
 
 import numpy as np
 
-_CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+# What `json` writes and reads.
+Json = Any
+
+_CONTAINERS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _ARRAY_OBJECT = 128  # bytes
 
 
-def encode(value: Any) -> Any:
+def encode(value: Any) -> Json:
     """Return `value` in JSON's terms. Whatever JSON lacks is an object with one tag."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiubU":
         tag = "ndarray" if isinstance(value, np.ndarray) else "scalar"
@@ -39,7 +42,7 @@ def encode(value: Any) -> Any:
     )
 
 
-def decode(data: Any) -> Any:
+def decode(data: Json) -> Any:
     if isinstance(data, list):
         return [decode(item) for item in data]
     if not isinstance(data, dict):
@@ -61,7 +64,7 @@ def decode(data: Any) -> Any:
     return _CONTAINERS[tag](decode(content))
 
 
-def array_bytes(data: dict[str, Any]) -> int:
+def array_bytes(data: dict[str, Json]) -> int:
     """Return the memory that decoding one JSON object as an array can take, or 0 for any other."""
     content = data.get("ndarray", data.get("scalar"))
     if content is None:

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from deap_gepx._jit.policy import Function
+from deap_gepx.genomes.genome import Individual
+
+Operator = Callable[..., Any]
 
 _array_operators: set[int] = set()
 
@@ -15,7 +18,7 @@ def array_operator(function: Function) -> Function:
     return function
 
 
-def takes_arrays(function: Callable[..., Any]) -> bool:
+def takes_arrays(function: Operator) -> bool:
     """Tell whether a function, bare or as the toolbox wraps it, can be given arrays."""
     while type(function) is functools.partial and not function.args:
         function = function.func
@@ -29,8 +32,8 @@ class Wrapper:
 
     __slots__ = ("around", "operator")
 
-    def __init__(self, around: Callable[..., Any], operator: Callable[..., Any]) -> None:
+    def __init__(self, around: Operator, operator: Operator) -> None:
         self.around, self.operator = around, operator
 
-    def __call__(self, *individuals: Any, **options: Any) -> Any:
+    def __call__(self, *individuals: Individual, **options: Any) -> Any:
         return self.around(self.operator, *individuals, **options)

@@ -1,7 +1,6 @@
 """Lexicase selection (Spector, 2012) and its epsilon variants (La Cava and others, 2019)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from deap_gepx._jit.policy import allocating, helper, kernel
 from deap_gepx._jit.randomness import GOLDEN, Rng, below, scramble, seed_from
 from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, fitted_copies
 from deap_gepx.operators.dispatch import array_operator
-from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
+from deap_gepx.operators.selection import Candidates, Scored, checked_count, picked, weighted_values
 
 _FIXED, _STATIC, _SEMI_DYNAMIC, _DYNAMIC = range(4)
 _VARIANTS = {"static": _STATIC, "semi-dynamic": _SEMI_DYNAMIC, "dynamic": _DYNAMIC}
@@ -139,14 +138,14 @@ def _sampled_cases(n_cases: int, downsample: int | float, seed: int) -> np.ndarr
 
 @array_operator
 def selLexicase(
-    individuals: Any,
+    individuals: Candidates,
     k: int,
     *,
     epsilon: float | str = 0.0,
     evaluator: Evaluator | None = None,
     downsample: int | float | None = None,
     rng: Rng = None,
-) -> Any:
+) -> Candidates:
     """Select `k` individuals, each by filtering the population through the cases in random order.
 
     Parameters

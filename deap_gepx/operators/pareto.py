@@ -1,13 +1,11 @@
 """Non-dominated sorting and NSGA-II selection (Deb, Pratap, Agarwal and Meyarivan, 2002)."""
 
-from typing import Any
-
 import numpy as np
 
 from deap_gepx._jit.policy import inline, kernel
 from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.order import has_own_dominance, ranks_by_dominance
-from deap_gepx.operators.selection import Scored, checked_count, picked, weighted_values
+from deap_gepx.operators.selection import Candidates, Scored, checked_count, picked, weighted_values
 
 
 @inline
@@ -67,7 +65,7 @@ def crowding(wvalues: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 
 
 @array_operator
-def selNSGA2(individuals: Any, k: int) -> Any:
+def selNSGA2(individuals: Candidates, k: int) -> Candidates:
     """Select the `k` best by Pareto rank and then by crowding distance, without replacement.
 
     Like DEAP's, it sets ``fitness.crowding_dist``, which `deap.tools.selTournamentDCD` reads. A

@@ -29,7 +29,11 @@ class Scored:
         return len(self.wvalues)
 
 
-def weighted_values(individuals: Any, *, by_case: bool = False) -> np.ndarray:
+# What a selection takes and gives: individuals, or else `Scored` and positions.
+Candidates = Any
+
+
+def weighted_values(individuals: Candidates, *, by_case: bool = False) -> np.ndarray:
     """Return the matrix of weighted fitness values, in which larger is better.
 
     A NaN makes the whole fitness the worst, or with `by_case` only its own value. So does a
@@ -52,13 +56,13 @@ def weighted_values(individuals: Any, *, by_case: bool = False) -> np.ndarray:
     return values
 
 
-def picked(individuals: Any, positions: np.ndarray) -> Any:
+def picked(individuals: Candidates, positions: np.ndarray) -> Candidates:
     if isinstance(individuals, Scored):
         return positions
     return [individuals[position] for position in positions.tolist()]
 
 
-def checked_count(individuals: Any, k: int) -> int:
+def checked_count(individuals: Candidates, k: int) -> int:
     k = whole_number("k", k, 0, 2**31)
     if k and not len(individuals):
         raise ValueError("cannot select from an empty population")
@@ -94,13 +98,15 @@ def _winners(wvalues: np.ndarray, aspirants: np.ndarray) -> np.ndarray:
     return winners
 
 
-def _winner(aspirants: list[Individual]) -> Any:
+def _winner(aspirants: list[Individual]) -> Individual:
     sound = [each for each in aspirants if not holds_nan(each.fitness)]
     return max(sound or aspirants, key=operator.attrgetter("fitness"))
 
 
 @array_operator
-def selTournament(individuals: Any, k: int, *, tournsize: int = 3, rng: Rng = None) -> Any:
+def selTournament(
+    individuals: Candidates, k: int, *, tournsize: int = 3, rng: Rng = None
+) -> Candidates:
     """Select `k` individuals, each the best of `tournsize` drawn with replacement.
 
     A fitness that holds NaN counts as the worst. One with its own comparison is ordered by that.
@@ -153,7 +159,7 @@ def _spin(values: np.ndarray, maximize: bool, k: int, seed: int) -> np.ndarray:
 
 
 @array_operator
-def selRoulette(individuals: Any, k: int, *, rng: Rng = None) -> Any:
+def selRoulette(individuals: Candidates, k: int, *, rng: Rng = None) -> Candidates:
     """Select `k` individuals with chances that follow their first objective.
 
     Shares are the fitness when maximising. When minimising they are ``best / (best + error)``, and

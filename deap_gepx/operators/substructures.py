@@ -9,7 +9,6 @@ import collections
 import copy
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from deap import gp
 
@@ -17,6 +16,7 @@ from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome import Chromosome, gene_expressions, write_genes
 from deap_gepx.genomes.genome import layout_of, set_layout
+from deap_gepx.genomes.items import Item
 from deap_gepx.ir.expression import (
     HOLE,
     Expression,
@@ -164,7 +164,7 @@ class SubstructureLibrary:
     def _free(self, holes: int, taken: Iterable[int]) -> list[int]:
         return [s for s in self._slots if self._table.arities[s] == holes and s not in set(taken)]
 
-    def add(self, symbols: str | Iterable[Any]) -> str:
+    def add(self, symbols: str | Iterable[Item]) -> str:
         """Enter symbols in prefix order, with ``_`` for each hole, and return the entry's name."""
         table = self._table
         pairs = tuple((HOLE, 0.0) if s == "_" else table.lookup(s) for s in split_symbols(symbols))

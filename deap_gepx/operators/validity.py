@@ -1,17 +1,16 @@
 """The original prefix GEP's way with incomplete genes: undo what made them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.genome import bytes_of, layout_of, set_bytes
+from deap_gepx.genomes.genome import Individual, bytes_of, layout_of, set_bytes
 from deap_gepx.genomes.population import Subpopulation
-from deap_gepx.operators.dispatch import Wrapper
+from deap_gepx.operators.dispatch import Operator, Wrapper
 
 
-def _undo_incomplete(operator: Callable[..., Any], *individuals: Any, **options: Any) -> Any:
+def _undo_incomplete(operator: Operator, *individuals: Individual, **options: Any) -> Any:
     first, layout = individuals[0], layout_of(individuals[0])
     if layout is None or not layout.has_genes:
         raise TypeError(f"keepValid is for chromosomes, not for a {type(first).__name__}")
@@ -31,7 +30,7 @@ def _undo_incomplete(operator: Callable[..., Any], *individuals: Any, **options:
     return children
 
 
-def keepValid(operator: Callable[..., Any]) -> Callable[..., Any]:
+def keepValid(operator: Operator) -> Operator:
     """Decorate an operator so that a child left with an incomplete gene reverts to its parent.
 
     Examples
