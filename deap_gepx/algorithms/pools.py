@@ -306,7 +306,7 @@ class ArrayPool:
             individuals = self.individuals(positions)
             scorer.score(individuals)
             return self._put(positions, individuals)
-        scores, self.known_sizes[positions] = scorer.batch.score_arrays(
+        scores, self.known_sizes[positions] = scorer.batch.score_rows(
             Subpopulation(self.population, positions),
             lambda k: self.individuals(positions[k : k + 1])[0],
         )

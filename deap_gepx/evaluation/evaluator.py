@@ -207,12 +207,12 @@ class Evaluator:
             return self._case_scorer().score(individuals, int)
         return self._scores(self._case_scorer(), list(individuals))
 
-    def score_arrays(
-        self, genomes: Subpopulation, individual_at: Callable[[int], Individual]
+    def score_rows(
+        self, rows: Subpopulation, individual_at: Callable[[int], Individual]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Score a population in arrays. Return the scores, and the sizes or NaN."""
-        sizes = np.full(len(genomes.chosen), np.nan)
-        return self._scorer.score(genomes, individual_at, sizes), sizes
+        sizes = np.full(len(rows.chosen), np.nan)
+        return self._scorer.score(rows, individual_at, sizes), sizes
 
     def first_scorer(self) -> Scorer:
         """Return a scorer of programs by the first rubric alone."""
