@@ -1,153 +1,130 @@
 """Machine operations that Python cannot spell. They exist only inside kernels."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
+Intrinsic = Callable[..., Any]
+Emitter = Callable[..., ir.Value | None]
 
-@intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+
+class CallSite(NamedTuple):
+    context: BaseContext
+    builder: ir.IRBuilder
+    signature: Signature
+
+
+def _typed(signature_of: Callable[..., Signature], prefer_literal: bool = False) -> Callable:
+    """Make an intrinsic of ``emit(site, *operands)``, given its signature for any operand types."""
+
+    def decorate(emit: Emitter) -> Intrinsic:
+        @functools.wraps(emit)
+        def define(_: Context, *operands: types.Type) -> tuple[Signature, Emitter]:
+            return signature_of(*operands), lambda *call: emit(CallSite(*call[:3]), *call[3])
+
+        return intrinsic(prefer_literal=prefer_literal)(define)
+
+    return decorate
+
+
+@_typed(lambda a, b, c: a(a, a, a))
+def fma(site: CallSite, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
     """Return a * b + c, rounded once, in the type of `a`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fma(*args)
-
-    return a(a, a, a), emit
+    return site.builder.fma(a, b, c)
 
 
-@intrinsic
-def to_bits(_: Any, x: Any) -> Any:
+@_typed(lambda x: types.Integer.from_bitwidth(x.bitwidth)(x))
+def to_bits(site: CallSite, x: ir.Value) -> ir.Value:
     """Return the bit pattern of a float as a signed integer of the same width."""
-    integer = types.Integer.from_bitwidth(x.bitwidth)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.IntType(x.bitwidth))
-
-    return integer(x), emit
+    return site.builder.bitcast(x, ir.IntType(site.signature.return_type.bitwidth))
 
 
-@intrinsic
-def from_bits(_: Any, model: Any, bits: Any) -> Any:
+@_typed(lambda model, bits: model(model, types.Integer.from_bitwidth(model.bitwidth)))
+def from_bits(site: CallSite, model: ir.Value, bits: ir.Value) -> ir.Value:
     """Return the float, of `model`'s type, that the low bits of an integer spell."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow = context.cast(builder, args[1], bits, types.Integer.from_bitwidth(model.bitwidth))
-        return builder.bitcast(narrow, args[0].type)
-
-    return model(model, bits), emit
+    return site.builder.bitcast(bits, model.type)
 
 
-@intrinsic
-def pointer_to(_: Any, memory: Any, offset: Any) -> Any:
+@_typed(lambda memory, offset: types.CPointer(memory.dtype)(memory, types.intp))
+def pointer_to(site: CallSite, memory: ir.Value, offset: ir.Value) -> ir.Value:
     """Return the address of item `offset` of a contiguous array, or past a pointer."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = args[0]
-        if not isinstance(memory, types.CPointer):
-            start = context.make_array(memory)(context, builder, start).data
-        return builder.gep(start, [args[1]])
-
-    return types.CPointer(memory.dtype)(memory, types.intp), emit
+    context, builder, signature = site
+    if not isinstance(signature.args[0], types.CPointer):
+        memory = context.make_array(signature.args[0])(context, builder, memory).data
+    return builder.gep(memory, [offset])
 
 
-@intrinsic
-def cast_pointer(_: Any, pointer: Any, dtype: Any) -> Any:
+@_typed(lambda pointer, dtype: types.CPointer(dtype.dtype)(pointer, dtype))
+def cast_pointer(site: CallSite, pointer: ir.Value, dtype: ir.Value) -> ir.Value:
     """Read the memory at `pointer` as items of another dtype."""
-    result = types.CPointer(dtype.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(result))
-
-    return result(pointer, dtype), emit
+    return site.builder.bitcast(pointer, site.context.get_value_type(site.signature.return_type))
 
 
-@intrinsic
-def word_at(_: Any, address: Any) -> Any:
+@_typed(lambda address: types.int64(types.int64))
+def word_at(site: CallSite, address: ir.Value) -> ir.Value:
     """Return the int64 at an address."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()))
-
-    return types.int64(types.int64), emit
+    return site.builder.load(site.builder.inttoptr(address, ir.IntType(64).as_pointer()))
 
 
-@intrinsic(prefer_literal=True)
-def words_named(_: Any, name: Any) -> Any:
+@_typed(lambda name: types.CPointer(types.int64)(name), prefer_literal=True)
+def words_named(site: CallSite, name: ir.Value) -> ir.Value:
     """Return a pointer to the int64 that `llvmlite.binding.add_symbol` has given this name."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        known = builder.module.globals.get(name.literal_value)
-        return known or ir.GlobalVariable(builder.module, ir.IntType(64), name.literal_value)
-
-    return types.CPointer(types.int64)(name), emit
+    module, text = site.builder.module, site.signature.args[0].literal_value
+    return module.globals.get(text) or ir.GlobalVariable(module, ir.IntType(64), text)
 
 
-@intrinsic
-def stack_cell(_: Any, value: Any) -> Any:
+@_typed(lambda value: types.CPointer(value)(value))
+def stack_cell(site: CallSite, value: ir.Value) -> ir.Value:
     """Return a pointer to a copy of `value` that lives until the calling function returns."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once_value(builder, args[0])
-
-    return types.CPointer(value)(value), emit
+    return cgutils.alloca_once_value(site.builder, value)
 
 
-@intrinsic
-def stack_floats(_: Any, count: Any) -> Any:
+@_typed(lambda count: types.CPointer(types.float64)(types.intp))
+def stack_floats(site: CallSite, count: ir.Value) -> ir.Value:
     """Return a pointer to `count` float64 that live until the calling function returns."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.alloca(ir.DoubleType(), args[0])
-
-    return types.CPointer(types.float64)(types.intp), emit
+    return site.builder.alloca(ir.DoubleType(), count)
 
 
-@intrinsic
-def call_address(_: Any, address: Any, arguments: Any) -> Any:
+@_typed(lambda address, arguments: types.void(types.int64, arguments))
+def call_address(site: CallSite, address: ir.Value, arguments: ir.Value) -> None:
     """Call the C function at `address`, which returns nothing, with a tuple of arguments."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, args[1])
-        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), values)
-        return context.get_dummy_value()
-
-    return types.void(types.int64, arguments), emit
+    values = cgutils.unpack_tuple(site.builder, arguments)
+    prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    site.builder.call(site.builder.inttoptr(address, prototype.as_pointer()), values)
 
 
-@intrinsic(prefer_literal=True)
-def operand_rows(_: Any, registers: Any, instruction: Any, arity: Any) -> Any:
+@_typed(lambda row, at, n: types.UniTuple(row, n.literal_value)(row, at, n), prefer_literal=True)
+def operand_rows(
+    site: CallSite, registers: ir.Value, instruction: ir.Value, arity: ir.Value
+) -> ir.Value:
     """Return a tuple of pointers to the `arity` operands that follow an instruction's target."""
-    result = types.UniTuple(registers, arity.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        places = [cgutils.gep(builder, args[1], 1 + k) for k in range(result.count)]
-        rows = [builder.gep(args[0], [builder.load(place)]) for place in places]
-        return context.make_tuple(builder, result, rows)
-
-    return result(registers, instruction, arity), emit
+    context, builder, signature = site
+    places = [cgutils.gep(builder, instruction, 1 + k) for k in range(signature.return_type.count)]
+    rows = [builder.gep(registers, [builder.load(place)]) for place in places]
+    return context.make_tuple(builder, signature.return_type, rows)
 
 
-@intrinsic
-def lane(_: Any, rows: Any, index: Any) -> Any:
+@_typed(lambda rows, index: types.UniTuple(rows.dtype.dtype, rows.count)(rows, types.intp))
+def lane(site: CallSite, rows: ir.Value, index: ir.Value) -> ir.Value:
     """Return the tuple of each row's item at `index`."""
-    result = types.UniTuple(rows.dtype.dtype, rows.count)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = cgutils.unpack_tuple(builder, args[0])
-        items = [builder.load(builder.gep(pointer, [args[1]])) for pointer in pointers]
-        return context.make_tuple(builder, result, items)
-
-    return result(rows, types.intp), emit
+    context, builder, signature = site
+    items = [builder.load(builder.gep(row, [index])) for row in cgutils.unpack_tuple(builder, rows)]
+    return context.make_tuple(builder, signature.return_type, items)
 
 
 @intrinsic
-def attempt(typing: Any, function: Any, arguments: Any) -> Any:
+def attempt(
+    typing: Context, function: types.Dispatcher, arguments: types.UniTuple
+) -> tuple[Signature, Emitter] | None:
     """Call a jitted function on a tuple. Return its result as a float, and whether it raised.
 
     Unlike a try block, this leaves code that LLVM can vectorise.
@@ -158,7 +135,7 @@ def attempt(typing: Any, function: Any, arguments: Any) -> Any:
     compiled = function.dispatcher.overloads[inner.args]
     result = types.Tuple((arguments.dtype, types.boolean))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, args: list) -> ir.Value:
         context.add_linking_libs([compiled.library])
         status, value = context.call_internal_no_propagate(
             builder, compiled.fndesc, inner, args[1:]
@@ -169,65 +146,45 @@ def attempt(typing: Any, function: Any, arguments: Any) -> Any:
     return result(function, arguments), emit
 
 
-@intrinsic
-def keep_alive(_: Any, *arrays: Any) -> Any:
+@_typed(lambda *arrays: types.void(types.StarArgTuple.from_types(arrays)))
+def keep_alive(site: CallSite, *arrays: ir.Value) -> None:
     """Count as a use of `arrays`: numba frees an array after its last use, pointers or not."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.get_dummy_value()
 
-    return types.void(types.StarArgTuple.from_types(arrays)), emit
-
-
-@intrinsic
-def select(_: Any, condition: Any, a: Any, b: Any) -> Any:
+@_typed(lambda condition, a, b: a(types.boolean, a, a))
+def select(site: CallSite, condition: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
     """Return ``a if condition else b``, telling LLVM that a branch would be mispredicted."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = builder.select(*args)
-        result.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return result
-
-    return a(types.boolean, a, a), emit
+    result = site.builder.select(condition, a, b)
+    result.set_metadata("unpredictable", site.builder.module.add_metadata([]))
+    return result
 
 
-def unpacker(head: np.dtype, item: np.dtype) -> Any:
+def unpacker(head: np.dtype, item: np.dtype) -> Intrinsic:
     """Return an intrinsic that views bytes as one `head` record and then an array of `item`."""
+    items = types.Array(numba.from_dtype(item), 1, "C")
+    result = types.Tuple((numba.from_dtype(head), items))
 
-    @intrinsic
-    def unpack(_: Any, packed: Any) -> Any:
-        items = types.Array(numba.from_dtype(item), 1, "C")
-        result = types.Tuple((numba.from_dtype(head), items))
-
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            source = context.make_array(packed)(context, builder, args[0])
-            skip, size = (source.nitems.type(dtype.itemsize) for dtype in (head, item))
-            array = context.make_array(items)(context, builder)
-            context.populate_array(
-                array,
-                data=builder.bitcast(builder.gep(source.data, [skip]), array.data.type),
-                shape=[builder.udiv(builder.sub(source.nitems, skip), size)],
-                strides=[size],
-                itemsize=size,
-                meminfo=None,
-            )
-            record = builder.bitcast(source.data, context.get_value_type(result[0]))
-            return context.make_tuple(builder, result, [record, array._getvalue()])
-
-        return result(packed), emit
+    @_typed(lambda packed: result(packed))
+    def unpack(site: CallSite, packed: ir.Value) -> ir.Value:
+        context, builder, signature = site
+        source = context.make_array(signature.args[0])(context, builder, packed)
+        skip, size = (source.nitems.type(dtype.itemsize) for dtype in (head, item))
+        array = context.make_array(items)(context, builder)
+        data = builder.bitcast(builder.gep(source.data, [skip]), array.data.type)
+        shape = [builder.udiv(builder.sub(source.nitems, skip), size)]
+        context.populate_array(
+            array, data=data, shape=shape, strides=[size], itemsize=size, meminfo=None
+        )
+        record = builder.bitcast(source.data, context.get_value_type(result[0]))
+        return context.make_tuple(builder, result, [record, array._getvalue()])
 
     return unpack
 
 
-@intrinsic
-def prefetch(_: Any, pointer: Any) -> Any:
+@_typed(lambda pointer: types.void(pointer))
+def prefetch(site: CallSite, pointer: ir.Value) -> None:
     """Start loading the cache line at `pointer`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep, data
-        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch")
-        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), *flags])
-        return context.get_dummy_value()
-
-    return types.void(pointer), emit
+    flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep, data
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(site.builder.module, prototype, "llvm.prefetch")
+    site.builder.call(function, [site.builder.bitcast(pointer, cgutils.voidptr_t), *flags])

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.ccallback import CFunc
+from numba.core.typing import Signature
 from numba.extending import overload, register_jitable
 
 from deap_gepx._jit.cache import KernelCache
@@ -16,13 +18,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Types that exist only inside kernels.
 Pointer = Any
 Record = Any
+# A NamedTuple on its way from Python, as ``tuple(record)``. Numba spends a microsecond on the names
+# of each, which is felt in scoring one individual, so the kernel puts them back.
+Bare = tuple[Any, ...]
 
 # Without reference counting, passing and slicing arrays costs nothing.
 _HELPER = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {**_HELPER, "forceinline": True}
 
 
-def specialise(template: Callable[..., Any], label: str = "", **bindings: Any) -> Any:
+def specialise(template: Callable, label: str = "", **bindings: object) -> types.FunctionType:
     """Copy `template` under a name of its own, with some of its globals replaced."""
     namespace = {**template.__globals__, **bindings} if bindings else template.__globals__
     copy = types.FunctionType(template.__code__, namespace, template.__name__)
@@ -31,7 +36,7 @@ def specialise(template: Callable[..., Any], label: str = "", **bindings: Any) -
     return copy
 
 
-def kernel(function: Function, label: str = "", **bindings: Any) -> Function:
+def kernel(function: Function, label: str = "", **bindings: object) -> Function:
     """Make an entry point from Python: compiled on first use, cached, and free of the GIL."""
     copy = specialise(function, label, **bindings)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -40,14 +45,14 @@ def kernel(function: Function, label: str = "", **bindings: Any) -> Function:
     return dispatcher
 
 
-def kernel_per_dtype(function: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
+def kernel_per_dtype(function: Function) -> Callable[[np.dtype], Function]:
     """Make a `kernel` for each dtype, to be called as ``function(dtype)(arguments)``."""
     return functools.cache(lambda dtype: kernel(function, dtype.name))
 
 
 def callback(
-    function: Callable[..., Any], signature: Any, *, cache: bool = False, **options: Any
-) -> Any:
+    function: Callable, signature: Signature, *, cache: bool = False, **options: object
+) -> CFunc:
     """Compile `function` as a C function. Its `address` is valid as long as the result lives."""
     compiled = CFunc(
         function, (signature.args, signature.return_type), {}, {"error_model": "numpy", **options}
@@ -58,10 +63,10 @@ def callback(
     return compiled
 
 
-_permanent: list[Any] = []
+_permanent: list[CFunc] = []
 
 
-def address_of(function: Callable[..., Any], signature: Any, **options: Any) -> int:
+def address_of(function: Callable[..., Any], signature: Signature, **options: Any) -> int:
     """Return the address of a cached `callback` that lives as long as the process."""
     _permanent.append(compiled := callback(function, signature, cache=True, **options))
     return compiled.address

@@ -9,7 +9,7 @@ import math
 import random
 import threading
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -22,7 +22,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Source(threading.local):
-    generator: Any = random
+    generator: random.Random | ModuleType = random
 
 
 _source = _Source()

@@ -2,17 +2,22 @@
 
 Each reduces its argument, evaluates a polynomial with fused multiply-adds and assembles the
 result from bits. All are within 4 ULP in float32 and float64. Selections are written so that a NaN
-passes through them. These functions run only inside kernels.
+passes through them. These functions run only inside kernels, where a `float` has either width.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from deap_gepx._jit import coefficients
 from deap_gepx._jit.intrinsics import fma, from_bits, to_bits
 from deap_gepx._jit.policy import compiled_form, inline
+
+# A number or, outside kernels, an array of them. Each caller knows which, as a union would not.
+Numbers = Any
 
 
 class Format(NamedTuple):
@@ -22,29 +27,26 @@ class Format(NamedTuple):
     sign: int
     bias: int
     # Adding `rounder` leaves the nearest integer in the low bits; `biased` adds the bias too.
-    rounder: Any
-    biased: Any
-    tiny: Any
-    root_half: Any
-    exp_reach: Any
-    trig_reach: Any
-    pi: Any
-    ln2: Any
-    exp: Any
-    sin: Any
-    log: Any
+    rounder: float
+    biased: float
+    tiny: float
+    root_half: float
+    exp_reach: float
+    trig_reach: float
+    pi: tuple[float, ...]
+    ln2: tuple[float, ...]
+    exp: tuple[float, ...]
+    sin: tuple[float, ...]
+    log: tuple[float, ...]
 
 
-def _format(dtype: Any, exp_reach: float, trig_reach: float) -> Format:
+def _format(dtype: type[np.floating], exp_reach: float, trig_reach: float) -> Format:
     info = np.finfo(dtype)
     bias, rounder = info.maxexp - 1, 1.5 * 2.0**info.nmant
     numbers = (rounder, rounder + bias, info.tiny, math.sqrt(0.5), exp_reach, trig_reach)
-    pi, ln2, exp, sin, log = (
-        tuple(map(dtype, getattr(coefficients, f"{name}_{info.bits}")))
-        for name in ("PI", "LN2", "EXP", "SIN", "LOG")
-    )
-    fields: Any = (info.nmant, info.bits - 1, bias, *map(dtype, numbers), pi, ln2, exp, sin, log)
-    return Format(*fields)
+    names = ("PI", "LN2", "EXP", "SIN", "LOG")
+    series = (tuple(map(dtype, getattr(coefficients, f"{name}_{info.bits}"))) for name in names)
+    return Format._make((info.nmant, info.bits - 1, bias, *map(dtype, numbers), *series))
 
 
 _FORMATS = {32: _format(np.float32, 110.0, 1e5), 64: _format(np.float64, 760.0, 2.0**40)}
@@ -63,51 +65,51 @@ def _half_turns() -> np.ndarray:
 _HALF_TURNS = _half_turns()
 
 
-def format_of(x: Any) -> Format:
+def format_of(x: float) -> Format:
     return _FORMATS[np.finfo(type(x)).bits]
 
 
 @compiled_form(format_of)
-def _format_of(x: Any) -> Any:
+def _format_of(x: types.Float) -> Callable:
     constants = _FORMATS[x.bitwidth]
     return lambda x: constants
 
 
-def like(model: Any, value: Any) -> Any:
+def like(model: Numbers, value: Numbers) -> Numbers:
     """Return `value` in `model`'s precision. A bare literal would widen float32 arithmetic."""
     return value * 1.0
 
 
 @compiled_form(like)
-def _like(model: Any, value: Any) -> Any:
+def _like(model: types.Type, value: types.Type) -> Callable:
     dtype = np.float32 if str(model) == "float32" else np.float64
     return lambda model, value: dtype(value)
 
 
-def _horner(x: Any, terms: Any) -> Any:
-    return np.polyval(terms, x)
+def _horner(x: float, terms: tuple[float, ...]) -> float:
+    return float(np.polyval(terms, x))
 
 
 @compiled_form(_horner)
-def _unrolled_horner(x: Any, terms: Any) -> Any:
+def _unrolled_horner(x: types.Float, terms: types.UniTuple) -> Callable:
     if len(terms) == 1:
         return lambda x, terms: terms[0]
     return lambda x, terms: fma(_horner(x, terms[:-1]), x, terms[-1])
 
 
 @inline
-def _clamp(x: Any, reach: Any) -> Any:
+def _clamp(x: float, reach: float) -> float:
     x = reach if x > reach else x
     return -reach if x < -reach else x
 
 
 @inline
-def _power_of_two(biased: Any) -> Any:
+def _power_of_two(biased: float) -> float:
     return from_bits(biased, to_bits(biased) << format_of(biased).mantissa)
 
 
 @inline
-def _split_exp(x: Any, correction: Any) -> Any:
+def _split_exp(x: float, correction: float) -> tuple[float, float]:
     """Return k and p such that exp(x + correction) = 2ᵏ (1 + p)."""
     f = format_of(x)
     k = fma(x, 1 / math.log(2.0), f.rounder) - f.rounder
@@ -116,7 +118,7 @@ def _split_exp(x: Any, correction: Any) -> Any:
 
 
 @inline
-def _exp_sum(x: Any, correction: Any) -> Any:
+def _exp_sum(x: float, correction: float) -> float:
     f = format_of(x)
     k, p = _split_exp(_clamp(x, f.exp_reach), correction)
     # Two factors reach subnormal and infinite results, which one exponent field cannot.
@@ -126,12 +128,12 @@ def _exp_sum(x: Any, correction: Any) -> Any:
 
 
 @inline
-def exp(x: Any) -> Any:
+def exp(x: float) -> float:
     return _exp_sum(x, like(x, -0.0))
 
 
 @inline
-def tanh(x: Any) -> Any:
+def tanh(x: float) -> float:
     size = _clamp(abs(x), like(x, 20))
     k, p = _split_exp(size + size, like(x, -0.0))
     scale = _power_of_two(k + format_of(x).biased)
@@ -140,7 +142,7 @@ def tanh(x: Any) -> Any:
 
 
 @inline
-def _split_log(x: Any) -> Any:
+def _split_log(x: float) -> tuple[float, float]:
     """Return e and m such that x = 2ᵉ (1 + m), with 1 + m between √½ and √2."""
     f = format_of(x)
     subnormal = x < f.tiny
@@ -152,14 +154,14 @@ def _split_log(x: Any) -> Any:
 
 
 @inline
-def _log_edges(x: Any, result: Any) -> Any:
+def _log_edges(x: float, result: float) -> float:
     result = result if x < like(x, np.inf) else x
     result = like(x, np.nan) if x < like(x, 0) else result
     return like(x, -np.inf) if x == like(x, 0) else result
 
 
 @inline
-def log(x: Any) -> Any:
+def log(x: float) -> float:
     f = format_of(x)
     e, m = _split_log(x)
     s = m / (m + like(x, 2))
@@ -201,7 +203,7 @@ def _long_log(x: float) -> tuple[float, float]:
 
 
 @inline
-def _positive_power(x: Any, y: Any) -> Any:
+def _positive_power(x: float, y: float) -> float:
     if format_of(x).sign == 31:
         return like(x, exp(np.float64(y) * log(np.float64(x))))
     high, low = _long_log(np.float64(x))
@@ -211,7 +213,7 @@ def _positive_power(x: Any, y: Any) -> Any:
 
 
 @inline
-def power(x: Any, y: Any) -> Any:
+def power(x: float, y: float) -> float:
     zero, one, infinity = like(x, 0), like(x, 1), like(x, np.inf)
     result = _positive_power(abs(x), y)
     result = one if (abs(x) == one) & (y == y) else result
@@ -223,7 +225,7 @@ def power(x: Any, y: Any) -> Any:
 
 
 @inline
-def _signed_sine(r: Any, rounded: Any) -> Any:
+def _signed_sine(r: float, rounded: float) -> float:
     """Return sin r, negated if the integer in the low bits of `rounded` is odd."""
     f = format_of(r)
     square = r * r
@@ -232,26 +234,26 @@ def _signed_sine(r: Any, rounded: Any) -> Any:
 
 
 @inline
-def _minus_half_turns(x: Any, k: Any) -> Any:
+def _minus_half_turns(x: float, k: float) -> float:
     pi = format_of(x).pi
     return fma(k, -pi[2], fma(k, -pi[1], fma(k, -pi[0], x)))
 
 
 @inline
-def is_huge(x: Any) -> Any:
+def is_huge(x: float) -> bool:
     """Tell whether `x` needs `huge_sin` and `huge_cos` in place of `sin` and `cos`."""
     return (abs(x) > format_of(x).trig_reach) & (abs(x) < like(x, np.inf))
 
 
 @inline
-def sin(x: Any) -> Any:
+def sin(x: float) -> float:
     rounder = format_of(x).rounder
     rounded = fma(x, 1 / math.pi, rounder)
     return x if x == like(x, 0) else _signed_sine(_minus_half_turns(x, rounded - rounder), rounded)
 
 
 @inline
-def cos(x: Any) -> Any:
+def cos(x: float) -> float:
     rounder, half = format_of(x).rounder, like(x, 0.5)
     rounded = fma(x, 1 / math.pi, half) + rounder
     return _signed_sine(_minus_half_turns(x, rounded - rounder - half), rounded)
@@ -281,10 +283,10 @@ def _huge_sine(x: float, phase: float) -> float:
 
 
 @inline
-def huge_sin(x: Any) -> Any:
+def huge_sin(x: float) -> float:
     return like(x, _huge_sine(abs(np.float64(x)), 0.0) * math.copysign(1.0, x))
 
 
 @inline
-def huge_cos(x: Any) -> Any:
+def huge_cos(x: float) -> float:
     return like(x, _huge_sine(abs(np.float64(x)), 0.5))

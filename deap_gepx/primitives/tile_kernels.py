@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.typing import Signature
 
 from deap_gepx._jit.intrinsics import lane, operand_rows, pointer_to
 from deap_gepx._jit.policy import Pointer, address_of, specialise
@@ -26,11 +27,9 @@ ARITY = 0
 OPERAND = 0
 
 
-def tile_signature(dtype: np.dtype) -> Any:
-    registers = types.CPointer(numba.from_dtype(dtype))
-    return types.void(
-        types.int64, registers, types.CPointer(types.int32), types.CPointer(types.uint64)
-    )
+def tile_signature(dtype: np.dtype) -> Signature:
+    items = numba.from_dtype(dtype), types.int32, types.uint64
+    return types.void(types.int64, *map(types.CPointer, items))
 
 
 def _plain(count: int, registers: Pointer, instruction: Pointer, stream: Pointer) -> None:
