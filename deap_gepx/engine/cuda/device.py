@@ -1,7 +1,6 @@
 """`Device`, which runs batches and machines on data that stays on the GPU."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from deap_gepx.engine.cuda.folds import can_fold, fold_on_device
 from deap_gepx.engine.cuda.functions import device_functions
 from deap_gepx.engine.cuda.machines import run_machines
 from deap_gepx.engine.cuda.programs import run_programs
+from deap_gepx.engine.cuda.runtime import DeviceArray
 from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.engine.reducers import Reducer
 from deap_gepx.engine.tiles import Folding, fold_outputs
@@ -60,7 +60,9 @@ class Device:
         results = run_machines(machines, functions, self._columns, column_of, n_kept, seed)
         return self._collect(results, fold, keep_outputs)
 
-    def _collect(self, results: Any, fold: Folding, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _collect(
+        self, results: DeviceArray, fold: Folding, keep: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         sources = [self._reducers[address] for address in fold.reducers[:, 0].tolist()]
         nothing = np.empty((results.shape[0], 0, results.shape[2]), self._dtype)
         if can_fold(sources):

@@ -8,6 +8,12 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
+from numpy.typing import DTypeLike
+
+# Their classes differ between the GPU and its simulator. In a kernel, an array is an ndarray.
+DeviceArray = Any
+DeviceKernel = Any
+DeviceFunction = Callable[..., Any]
 
 SIMULATED = "simulator" in cuda.jit.__module__
 # The simulator starts a Python thread for each of a block's.
@@ -17,7 +23,7 @@ SHARED_BYTES = 48 << 10
 # The limit on each of a launch's working arrays.
 SCRATCH_BYTES = 256 << 20
 
-_resident: dict[int, Any] = {}
+_resident: dict[int, DeviceArray] = {}
 
 
 def require_gpu() -> None:
@@ -31,16 +37,16 @@ def require_gpu() -> None:
         )
 
 
-def device_function(function: Callable[..., Any]) -> Any:
+def device_function(function: Callable[..., Any]) -> DeviceFunction:
     """Let kernels inline `function`, which must not use `cuda` itself."""
     return function if SIMULATED else cuda.jit(device=True, forceinline=True)(function)
 
 
-def upload(array: np.ndarray) -> Any:
+def upload(array: np.ndarray) -> DeviceArray:
     return cuda.to_device(np.ascontiguousarray(array))
 
 
-def resident(array: np.ndarray) -> Any:
+def resident(array: np.ndarray) -> DeviceArray:
     """Return the one device copy of an array that never changes. It is freed with the array."""
     if id(array) not in _resident:
         _resident[id(array)] = upload(array)
@@ -48,11 +54,11 @@ def resident(array: np.ndarray) -> Any:
     return _resident[id(array)]
 
 
-def empty(shape: tuple[int, ...], dtype: Any) -> Any:
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
     return cuda.device_array(shape, dtype)
 
 
-def launch(kernel: Any, n_blocks: int, shared_bytes: int, *arguments: Any) -> None:
+def launch(kernel: DeviceKernel, n_blocks: int, shared_bytes: int, *arguments: object) -> None:
     with warnings.catch_warnings():
         # A small batch cannot fill the GPU, and the user can do nothing about it.
         warnings.filterwarnings("ignore", message=".*Grid size")
@@ -64,7 +70,7 @@ def block_count(n_items: int, bytes_per_block: int = 1) -> int:
     return max(1, min(n_items, MAX_BLOCKS, SCRATCH_BYTES // bytes_per_block))
 
 
-def register_file(n_items: int, size: int, dtype: np.dtype) -> tuple[int, int, Any]:
+def register_file(n_items: int, size: int, dtype: np.dtype) -> tuple[int, int, DeviceArray]:
     """Find room for `size` numbers per block: shared memory if they fit, or else global memory.
 
     Return the number of blocks, the shared bytes of each, and a global row each, or a lone cell.

@@ -19,7 +19,7 @@ MAX_PATHS, MAX_FORKS = 256, 64
 
 _SAME_NAME = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs floor ceil"
 # The functions that traced source may call, by their names in `math`, with their IEEE forms.
-FUNCTIONS: dict[str, Any] = {
+FUNCTIONS: dict[str, np.ufunc] = {
     **{name: getattr(np, name) for name in [*_SAME_NAME.split(), "hypot", "copysign", "fmod"]},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
     "pow": np.power,
@@ -43,7 +43,7 @@ _COMPARISONS = {
     "ne": ("!=", np.not_equal),
 }
 _TESTS = {"isnan": "{0} != {0}", "isinf": "abs({0}) == inf", "isfinite": "abs({0}) < inf"}
-_UFUNC_VALUES = {
+_UFUNC_VALUES: dict[np.ufunc, str] = {
     **{ufunc: f"{name}({', '.join(['{}'] * ufunc.nin)})" for name, ufunc in FUNCTIONS.items()},
     **{ufunc: template for template, ufunc in _ARITHMETIC.values()},
     np.absolute: "abs({})",
@@ -56,6 +56,9 @@ _UFUNC_TESTS = {
     **{ufunc: f"{{}} {sign} {{}}" for sign, ufunc in _COMPARISONS.values()},
     **{getattr(np, name): test for name, test in _TESTS.items()},
 }
+
+# Whatever a user's function computes with: a `_Float`, a number, or something to refuse.
+Operand = Any
 
 
 class Untraceable(Exception):
@@ -75,7 +78,7 @@ class _Path:
         self.refusal = self.refusal or reason  # kept, since the function may catch anything
         raise Untraceable(reason)
 
-    def text(self, value: Any) -> str:
+    def text(self, value: Operand) -> str:
         if isinstance(value, _Float):
             return value.name
         if isinstance(value, np.ndarray) and value.ndim == 0:  # how ufuncs pass NumPy's scalars
@@ -84,18 +87,16 @@ class _Path:
             self.refuse(f"it computes with a {type(value).__name__}")
         return f"float64({float(value)!r})"
 
-    def let(self, template: str, *operands: Any, is_numpy: bool = False) -> "_Float":
+    def let(self, template: str, *operands: Operand, is_numpy: bool = False) -> "_Float":
         name, expression = f"v{self.n_values}", template.format(*map(self.text, operands))
         self.n_values += 1
         if self.n_forks >= len(self.sides):
             self.statements.append((f"{name} = {expression}", None))
         return _Float(self, name, is_numpy)
 
-    def fork(self, template: str, *operands: Any) -> bool:
-        condition, untaken = (
-            template.format(*map(self.text, operands)),
-            self.n_forks - len(self.sides),
-        )
+    def fork(self, template: str, *operands: Operand) -> bool:
+        condition = template.format(*map(self.text, operands))
+        untaken = self.n_forks - len(self.sides)
         self.n_forks += 1
         if self.n_forks > MAX_FORKS:
             self.refuse("it has too many branches, or a loop whose length depends on its operands")
@@ -105,7 +106,7 @@ class _Path:
         return False
 
 
-def _is_numpy(*values: Any) -> bool:
+def _is_numpy(*values: Operand) -> bool:
     """NumPy's scalars give inf or NaN where Python's floats raise."""
     return any(v.is_numpy if isinstance(v, _Float) else isinstance(v, np.generic) for v in values)
 
@@ -131,13 +132,15 @@ class _Float:
         result.may_be_negative = False
         return result
 
-    def __pow__(self, other: Any) -> Any:
+    def __pow__(self, other: Operand) -> Operand:
         return _power(self.path, self, other)
 
-    def __rpow__(self, other: Any) -> Any:
+    def __rpow__(self, other: Operand) -> Operand:
         return _power(self.path, other, self)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: Operand, **options: object
+    ) -> Operand:
         if method == "__call__" and not options:
             if ufunc in _UFUNC_TESTS:
                 return np.bool_(self.path.fork(_UFUNC_TESTS[ufunc], *operands))
@@ -145,7 +148,7 @@ class _Float:
                 return self.path.let(_UFUNC_VALUES[ufunc], *operands, is_numpy=True)
         self.path.refuse(f"numpy.{ufunc.__name__} is not supported there")
 
-    def _unsupported(self, *_: Any, **__: Any) -> Any:
+    def _unsupported(self, *_: object, **__: object) -> NoReturn:
         self.path.refuse("it uses an operation or a conversion that is not supported there")
 
     __float__ = __int__ = __index__ = __round__ = __trunc__ = __hash__ = _unsupported
@@ -159,10 +162,10 @@ class _Complex:
     def __init__(self, path: _Path) -> None:
         self.path = path
 
-    def _stays(self, *_: Any) -> "_Complex":
+    def _stays(self, *_: object) -> "_Complex":
         return self
 
-    def _unsupported(self, *_: Any, **__: Any) -> Any:
+    def _unsupported(self, *_: object, **__: object) -> NoReturn:
         self.path.refuse("it goes on with a power that may be complex; use math.pow or math.sqrt")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _stays
@@ -171,7 +174,7 @@ class _Complex:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __float__ = __getattr__ = _unsupported
 
 
-def _power(path: _Path, a: Any, b: Any) -> Any:
+def _power(path: _Path, a: Operand, b: Operand) -> Operand:
     result = path.let("pow({}, {})", a, b, is_numpy=_is_numpy(a, b))
     if result.is_numpy:
         return result
@@ -185,7 +188,7 @@ def _power(path: _Path, a: Any, b: Any) -> Any:
 
 
 def _arithmetic(name: str, reflected: bool) -> Callable[..., Any]:
-    def method(self: _Float, other: Any) -> Any:
+    def method(self: _Float, other: Operand) -> Operand:
         if isinstance(other, _Complex):
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
@@ -198,7 +201,7 @@ def _arithmetic(name: str, reflected: bool) -> Callable[..., Any]:
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    def method(self: _Float, other: Any) -> Any:
+    def method(self: _Float, other: Operand) -> Operand:
         holds = self.path.fork(f"{{}} {sign} {{}}", self, other)
         return np.bool_(holds) if _is_numpy(self, other) else holds
 
@@ -215,7 +218,7 @@ for _name, (_sign, _) in _COMPARISONS.items():
 def _math(path: _Path, name: str) -> Callable[..., Any]:
     """Return a function of `math` that raises as CPython's does: by what the C function gives."""
 
-    def function(*operands: Any) -> Any:
+    def function(*operands: Operand) -> Operand:
         if not any(isinstance(operand, _Float) for operand in operands):
             return getattr(math, name)(*operands)
         if name in _TESTS:
