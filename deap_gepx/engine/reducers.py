@@ -1,8 +1,7 @@
 """Reducers: kernels that fold one tile of a program's outputs into running totals.
 
-Every reducer is a C function ``(count, registers, outputs, n_outputs, targets, target_stride,
-weights, settings, totals)``. It works in float64 whatever the registers hold, and ignores the rows
-of weight 0.
+Every reducer is a C function ``(tile, settings, totals)``. It works in float64 whatever the
+registers hold, and ignores the rows of weight 0.
 """
 
 import functools
@@ -32,6 +31,18 @@ N_SETTINGS = 3
 Settings = tuple[float, float, float]
 
 
+class Tile(NamedTuple):
+    """Some rows of a program's outputs, with their targets and weights."""
+
+    n_rows: int
+    registers: Pointer
+    outputs: Pointer  # their offsets in `registers`
+    n_outputs: int
+    targets: Pointer
+    target_stride: int
+    weights: Pointer
+
+
 class Reducer(NamedTuple):
     """A fold, the loss of one case that it folds, the loss's settings and the number of totals.
 
@@ -44,6 +55,10 @@ class Reducer(NamedTuple):
     width: int = 1
     first_target: int = 0
     in_python: bool = False
+
+    @property
+    def shows_failure(self) -> bool:
+        return self.fold is total and self.loss in (squared, absolute)
 
 
 @inline
@@ -102,58 +117,56 @@ def _weigh(value: float, weight: float) -> float:
     return value * weight if weight > 0 else 0.0
 
 
-def total(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+@inline
+def _output(tile: Tile, k: int) -> Pointer:
+    return pointer_to(tile.registers, tile.outputs[k])
+
+
+@inline
+def _target(tile: Tile, k: int) -> Pointer:
+    return pointer_to(tile.targets, k * tile.target_stride)
+
+
+def total(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Sum a loss over each output and its target."""
     values = settings[0], settings[1], settings[2]
     result = 0.0
-    for k in range(n_outputs):
-        output, target = pointer_to(registers, outputs[k]), pointer_to(targets, k * target_stride)
-        for i in range(count):
+    for k in range(tile.n_outputs):
+        output, target = _output(tile, k), _target(tile, k)
+        for i in range(tile.n_rows):
             loss = LOSS(np.float64(output[i]), target[i], values)
-            result += _weigh(loss, weights[i]) if WEIGHTED else loss
+            result += _weigh(loss, tile.weights[i]) if WEIGHTED else loss
     totals[0] += result
 
 
-def largest(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+def largest(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Keep the largest value of a loss that is never negative."""
     values = settings[0], settings[1], settings[2]
     # Such floats order as their bits do, and a maximum of integers vectorises.
     bits = cast_pointer(totals, np.int64)
     result = bits[0]
-    for k in range(n_outputs):
-        output, target = pointer_to(registers, outputs[k]), pointer_to(targets, k * target_stride)
-        for i in range(count):
+    for k in range(tile.n_outputs):
+        output, target = _output(tile, k), _target(tile, k)
+        for i in range(tile.n_rows):
             loss = LOSS(np.float64(output[i]), target[i], values)
-            loss = loss if not WEIGHTED or weights[i] > 0 else 0.0
+            loss = loss if not WEIGHTED or tile.weights[i] > 0 else 0.0
             result = max(result, np.float64(loss).view(np.int64))
     bits[0] = result
 
 
-def total_by_class(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+def total_by_class(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Sum a loss of all the outputs, which stand for one class each."""
     result = 0.0
-    for i in range(count):
-        loss = LOSS(registers, outputs, n_outputs, i, int(targets[i]))
-        result += _weigh(loss, weights[i]) if WEIGHTED else loss
+    for i in range(tile.n_rows):
+        loss = LOSS(tile.registers, tile.outputs, tile.n_outputs, i, int(tile.targets[i]))
+        result += _weigh(loss, tile.weights[i]) if WEIGHTED else loss
     totals[0] += result
 
 
 _BLOCK = 256
 
 
-def total_of_kernel(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+def total_of_kernel(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Sum a user's loss, given its float64 tile kernel and whether it takes the target first."""
     block = stack_floats(3 * _BLOCK)
     instruction = cast_pointer(stack_floats(2), np.int32)
@@ -161,54 +174,51 @@ def total_of_kernel(
     if settings[1]:
         instruction[1], instruction[2] = 2 * _BLOCK, _BLOCK
     result = 0.0
-    for k in range(n_outputs):
-        for start in range(0, count, _BLOCK):
-            n = min(_BLOCK, count - start)
+    for k in range(tile.n_outputs):
+        for start in range(0, tile.n_rows, _BLOCK):
+            n = min(_BLOCK, tile.n_rows - start)
             for i in range(n):
-                block[_BLOCK + i] = registers[outputs[k] + start + i]
-                block[2 * _BLOCK + i] = targets[k * target_stride + start + i]
+                block[_BLOCK + i] = _output(tile, k)[start + i]
+                block[2 * _BLOCK + i] = _target(tile, k)[start + i]
             call_address(np.int64(settings[0]), (n, block, instruction, stack_cell(np.uint64(0))))
             for i in range(n):
-                result += _weigh(block[i], weights[start + i]) if WEIGHTED else block[i]
+                result += _weigh(block[i], tile.weights[start + i]) if WEIGHTED else block[i]
     totals[0] += result
 
 
-def moments(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+def moments(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Keep the weight, the means and the centred products of the outputs and the first target.
 
     Each tile is centred on its own means and then merged (Chan, Golub and LeVeque), so a large
     offset costs no accuracy. `totals` holds the weight, n means and an n by n lower triangle.
     """
-    n = n_outputs + 1
+    n = tile.n_outputs + 1
     means = stack_floats(n)
     weight = 0.0
-    for i in range(count):
-        weight += weights[i] if WEIGHTED else 1.0
+    for i in range(tile.n_rows):
+        weight += tile.weights[i] if WEIGHTED else 1.0
     if weight == 0:
         return
     merged = totals[0] + weight
     for j in range(n):
-        a = pointer_to(registers, outputs[min(j, n_outputs - 1)])
+        a = _output(tile, min(j, tile.n_outputs - 1))
         mean = 0.0
-        for i in range(count):
-            x = np.float64(a[i]) if j < n_outputs else targets[i]
-            mean += _weigh(x, weights[i]) if WEIGHTED else x
+        for i in range(tile.n_rows):
+            x = np.float64(a[i]) if j < tile.n_outputs else tile.targets[i]
+            mean += _weigh(x, tile.weights[i]) if WEIGHTED else x
         means[j] = mean = mean / weight
         for k in range(j + 1):
-            b, other = pointer_to(registers, outputs[min(k, n_outputs - 1)]), means[k]
+            b, other = _output(tile, min(k, tile.n_outputs - 1)), means[k]
             product = 0.0
-            if j < n_outputs:
-                for i in range(count):
+            if j < tile.n_outputs:
+                for i in range(tile.n_rows):
                     term = _centred(a[i], mean, b[i], other)
-                    product += _weigh(term, weights[i]) if WEIGHTED else term
+                    product += _weigh(term, tile.weights[i]) if WEIGHTED else term
             else:
-                for i in range(count):
-                    y = np.float64(b[i]) if k < n_outputs else targets[i]
-                    term = _centred(targets[i], mean, y, other)
-                    product += _weigh(term, weights[i]) if WEIGHTED else term
+                for i in range(tile.n_rows):
+                    y = np.float64(b[i]) if k < tile.n_outputs else tile.targets[i]
+                    term = _centred(tile.targets[i], mean, y, other)
+                    product += _weigh(term, tile.weights[i]) if WEIGHTED else term
             between = _centred(mean, totals[1 + j], other, totals[1 + k])
             totals[1 + n + j * n + k] += product + between * (totals[0] * weight / merged)
     for j in range(n):
@@ -216,25 +226,21 @@ def moments(
     totals[0] = merged
 
 
-def projections(
-    count: int, registers: Pointer, outputs: Pointer, n_outputs: int, targets: Pointer,
-    target_stride: int, weights: Pointer, settings: Pointer, totals: Pointer,
-) -> None:  # fmt: skip
+def projections(tile: Tile, settings: Pointer, totals: Pointer) -> None:
     """Sum an output's weighted squares, their squares, and its products with some vectors.
 
     The first row of targets is the weights. The first setting is how many vectors follow it.
     """
-    output, n_vectors = pointer_to(registers, outputs[0]), int(settings[0])
+    output, n_vectors = _output(tile, 0), int(settings[0])
     squares = fourths = 0.0
-    for i in range(count):
-        square = targets[i] * output[i] * output[i]
+    for i in range(tile.n_rows):
+        square = tile.targets[i] * output[i] * output[i]
         squares, fourths = squares + square, fourths + square * square
     totals[0], totals[1] = totals[0] + squares, totals[1] + fourths
     for k in range(0, n_vectors if squares < np.inf else 0, 2):
-        one = pointer_to(targets, (k + 1) * target_stride)
-        other = pointer_to(targets, min(k + 2, n_vectors) * target_stride)
+        one, other = _target(tile, k + 1), _target(tile, min(k + 2, n_vectors))
         first = second = 0.0
-        for i in range(count):
+        for i in range(tile.n_rows):
             first, second = first + output[i] * one[i], second + output[i] * other[i]
         totals[2 + k] += first
         if k + 1 < n_vectors:
@@ -252,10 +258,8 @@ def reducer_address(
 ) -> int:
     floats, integer = types.CPointer(types.float64), types.int64
     registers, outputs = types.CPointer(numba.from_dtype(dtype)), types.CPointer(types.int32)
-    signature = types.void(
-        integer, registers, outputs, integer, floats, integer, floats, floats, floats
-    )
+    tile = types.NamedTuple((integer, registers, outputs, integer, floats, integer, floats), Tile)
     label = f"{getattr(loss, '__name__', '')}_{weighted}_{dtype.name}"
     function = specialise(fold, label, LOSS=loss, WEIGHTED=weighted)
     # Reordering lets sums vectorise. The order is then fixed, so results repeat.
-    return address_of(function, signature, fastmath={"reassoc"})
+    return address_of(function, types.void(tile, floats, floats), fastmath={"reassoc"})

@@ -1,13 +1,13 @@
 """Run one case at a time, from Python or from inside a user's compiled simulator.
 
 The code of an individual is one int64 array, so that every individual has the same numba type and
-a simulator compiles once. After the header come the kernel address of each step, the registers'
-starting values as float64, and as int32 the steps, the (input, register) pairs and the outputs.
+a simulator compiles once. After the header come the kernel address of each instruction, the
+registers' starting values as float64, and as int32 the instructions, the (input, register) pairs
+and the outputs.
 """
 
 import os
 import secrets
-from typing import Any
 
 import llvmlite.binding
 import numpy as np
@@ -22,15 +22,17 @@ from deap_gepx._jit.intrinsics import (
 )
 from deap_gepx._jit.policy import for_users, helper, kernel
 from deap_gepx._jit.randomness import below
-from deap_gepx.engine.machines.frame import FUNCTION_CODE, TARGET, Frame, Wiring
-from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.engine.machines.frame import FUNCTION_CODE, TARGET, Frame
+from deap_gepx.engine.schedule import FILL, schedule_from_python
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import Kernels
-from deap_gepx.primitives.user.callbacks import N_HELD, call_and_raise, raise_held
+from deap_gepx.primitives.user.callbacks import N_HELD, Kernel, call_and_raise, raise_held
+
+Case = np.ndarray | tuple[float, ...]
 
 _MAGIC = 0x6765707872756E31
 (
-    _MARK, _N_STEPS, _WIDTH, _N_REGISTERS, _N_INPUTS, _N_LOADS, _N_OUTPUTS,
+    _MARK, _LENGTH, _WIDTH, _N_REGISTERS, _N_INPUTS, _N_LOADS, _N_OUTPUTS,
     _N_RUNS, _SHUFFLED, _N_STATE, _STREAM, _MAKER, _SERIAL, _N_HELD, _RAISE, _HEADER,
 ) = range(16)  # fmt: skip
 
@@ -40,7 +42,7 @@ _PROCESS, _PROCESS_NAME = np.array([secrets.randbits(63), 0, 0, 0]), "deap_gepx_
 _SELF, _N_RELEASED, _PARENT, _N_INHERITED = range(4)
 llvmlite.binding.add_symbol(_PROCESS_NAME, _PROCESS.ctypes.data)
 # Code can be copied, so there is no telling when its kernels are no longer needed.
-_pinned: dict[int, Any] = {}
+_pinned: dict[int, Kernel] = {}
 
 
 def _after_fork() -> None:
@@ -54,109 +56,78 @@ if hasattr(os, "register_at_fork"):
 def released(code: np.ndarray, kernels: Kernels) -> np.ndarray:
     """Make code fit to be handed to a user."""
     _pinned.update((kernel.address, kernel) for kernel in kernels.of_users)
-    code[_MAKER:_HEADER] = (
-        _PROCESS[_SELF],
-        _PROCESS[_N_RELEASED],
-        N_HELD.ctypes.data,
-        id(raise_held),
-    )
+    code[_MAKER], code[_SERIAL] = _PROCESS[_SELF], _PROCESS[_N_RELEASED]
+    code[_N_HELD], code[_RAISE] = N_HELD.ctypes.data, id(raise_held)
     _PROCESS[_N_RELEASED] += 1
     return code
 
 
-def assemble(
-    addresses: np.ndarray,
-    steps: np.ndarray,
-    registers: np.ndarray,
-    loads: np.ndarray,
-    outputs: np.ndarray,
-    *,
-    n_inputs: int,
-    seed: int,
-    n_runs: int | None = None,
-    shuffled: bool = False,
-    n_state: int = 0,
-) -> np.ndarray:
-    """Pack code for `run`.
+def _assemble(
+    addresses: np.ndarray, instructions: np.ndarray, registers: np.ndarray, loads: np.ndarray,
+    outputs: np.ndarray, n_inputs: int, seed: int,
+) -> np.ndarray:  # fmt: skip
+    """Pack code that runs each instruction once, in order.
 
-    A step is the register that keeps its result, the one that its kernel writes, and its operands.
-    `n_runs` steps are run, in order or drawn at random. The last `n_state` registers are the state.
+    An instruction is the register that keeps its result, the one that its kernel writes, and its
+    operands.
     """
-    n_runs = len(steps) if n_runs is None else n_runs
-    header = [
-        _MAGIC, len(steps), steps.shape[1], len(registers), n_inputs, len(loads), len(outputs),
-        n_runs if len(steps) else 0, shuffled, n_state, seed, 0, 0, 0, 0,
-    ]  # fmt: skip
-    small = np.concatenate([steps.ravel(), loads.ravel(), outputs, [0]], dtype=np.int32)
-    parts: Any = [
-        header,
-        addresses,
-        registers.view(np.int64),
-        small[: len(small) & ~1].view(np.int64),
-    ]
-    return np.concatenate(parts, dtype=np.int64)
-
-
-@kernel
-def _schedule(
-    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray
-) -> Any:
-    return schedule(nodes, starts, outputs, np.zeros(1, np.int64), symbols, 1, 0)
+    header = np.zeros(_HEADER, np.int64)
+    header[_MARK:_N_INPUTS] = _MAGIC, *instructions.shape, len(registers)
+    header[_N_INPUTS:_SHUFFLED] = n_inputs, len(loads), len(outputs), len(instructions)
+    header[_STREAM] = seed
+    small = np.concatenate([instructions.ravel(), loads.ravel(), outputs, [0]], dtype=np.int32)
+    words = small[: len(small) & ~1].view(np.int64)
+    return np.concatenate([header, addresses, registers.view(np.int64), words])
 
 
 def program_code(program: Batch, kernels: Kernels, seed: int) -> np.ndarray:
-    table = program.table
-    steps, ends, outputs, input_offsets, needed = _schedule(
-        program.nodes, program.starts, program.outputs, table.symbols
-    )
-    steps = steps[: ends[1]]
-    # A fill becomes a step with no kernel, which copies a register that starts as the constant.
-    fills = np.flatnonzero(steps[:, 0] == FILL)
-    registers = np.concatenate([np.zeros(needed), program.values[steps[fills, 2]]])
-    addresses = kernels.addresses[steps[:, 0]]
-    steps[:, 0] = steps[:, 1]
-    addresses[fills], steps[fills, 1] = 0, needed + np.arange(len(fills))
-    read = np.flatnonzero(input_offsets >= 0)
-    loads = np.column_stack([read - table.n_functions, input_offsets[read]])
-    n_inputs = len(table.inputs)
-    return assemble(addresses, steps, registers, loads, outputs[0], n_inputs=n_inputs, seed=seed)
+    table, bytecode = program.table, schedule_from_python(program.arrays, np.arange(1), 1, 0)
+    rows, n_items = bytecode.instructions[: bytecode.starts[1]], bytecode.n_items
+    # A fill gets no kernel, and copies a register that starts as the constant.
+    fills = (rows[:, 0] == FILL).nonzero()[0]
+    registers = np.concatenate([np.zeros(n_items), program.values[rows[fills, 2]]])
+    addresses = kernels.addresses[rows[:, 0]]
+    rows[:, 0] = rows[:, 1]
+    addresses[fills], rows[fills, 1] = 0, np.arange(n_items, len(registers))
+    read = (bytecode.inputs >= 0).nonzero()[0]
+    loads = np.column_stack([read - table.n_functions, bytecode.inputs[read]])
+    outputs = bytecode.outputs[0]
+    return _assemble(addresses, rows, registers, loads, outputs, len(table.inputs), seed)
 
 
 def machine_code(
     frame: Frame, matrix: np.ndarray, kernels: Kernels, n_runs: int, shuffled: bool, seed: int
 ) -> np.ndarray:
-    wires = Wiring(*frame.wiring)
-    rows = matrix[wires.header :].astype(np.int32)
+    """Pack code that runs `n_runs` steps, in order or at random. The connectors are its state."""
+    wires = frame.wiring
+    steps = matrix[wires.header :].astype(np.int32)
     # Kernels write to register 0, since a step's target may be one of its operands.
-    steps = rows + 1
-    steps[:, 0], steps[:, 1] = steps[:, TARGET] + wires.n_read_only, 0
+    rows = steps + 1
+    rows[:, 0], rows[:, 1] = rows[:, TARGET] + wires.n_read_only, 0
     registers = np.zeros(1 + frame.n_registers)
     registers[1 : 1 + frame.n_constants] = matrix[wires.first_constant : wires.header, 1]
-    registers[1 + wires.n_read_only :] = frame.start
+    registers[1 + wires.n_read_only :] = wires.start
     loads = [(k, 1 + frame.n_constants + k) for k in range(wires.n_read_only - frame.n_constants)]
     loads += [(k, 1 + wires.n_read_only + k) for k in range(wires.n_loaded)]
-    return assemble(
-        kernels.addresses[rows[:, FUNCTION_CODE]],
-        steps,
-        registers,
-        np.array(loads, np.int32),
-        np.arange(len(registers) - frame.n_outputs, len(registers)),
-        n_inputs=wires.n_inputs,
-        seed=seed,
-        n_runs=n_runs,
-        shuffled=shuffled,
-        n_state=len(frame.start),
-    )
+    addresses, n_inputs = kernels.addresses[steps[:, FUNCTION_CODE]], len(frame.table.inputs)
+    outputs = np.arange(len(registers) - frame.n_outputs, len(registers))
+    code = _assemble(addresses, rows, registers, np.array(loads, np.int32), outputs, n_inputs, seed)
+    code[_N_RUNS] = n_runs if len(steps) else 0
+    code[_SHUFFLED], code[_N_STATE] = shuffled, len(wires.start)
+    return code
 
 
 @helper
-def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history: Any) -> None:
+def _execute(
+    code: np.ndarray, inputs: Case, out: np.ndarray, state: np.ndarray | None,
+    history: np.ndarray | None,
+) -> None:  # fmt: skip
     header = pointer_to(code, 0)
-    n_steps, width, n_registers = header[_N_STEPS], header[_WIDTH], header[_N_REGISTERS]
+    length, width, n_registers = header[_LENGTH], header[_WIDTH], header[_N_REGISTERS]
     addresses = pointer_to(header, _HEADER)
-    initial = cast_pointer(pointer_to(addresses, n_steps), np.float64)
-    steps = cast_pointer(pointer_to(initial, n_registers), np.int32)
-    loads = pointer_to(steps, n_steps * width)
+    initial = cast_pointer(pointer_to(addresses, length), np.float64)
+    instructions = cast_pointer(pointer_to(initial, n_registers), np.int32)
+    loads = pointer_to(instructions, length * width)
     outputs = pointer_to(loads, 2 * header[_N_LOADS])
     stream = cast_pointer(pointer_to(header, _STREAM), np.uint64)
 
@@ -174,12 +145,12 @@ def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history
         if history is not None:
             for i in range(header[_N_STATE]):
                 history[done, i] = kept[i]
-        following = index + 1 if index + 1 < n_steps else 0
-        index = below(stream, n_steps) if shuffled else following
-        step = pointer_to(steps, index * width)
-        address, keeper, written = addresses[index], step[0], step[1]
+        following = index + 1 if index + 1 < length else 0
+        index = below(stream, length) if shuffled else following
+        row = pointer_to(instructions, index * width)
+        address, keeper, written = addresses[index], row[0], row[1]
         if address:
-            call_address(address, (1, registers, pointer_to(step, 1), stream))
+            call_address(address, (1, registers, pointer_to(row, 1), stream))
         if keeper != written:
             registers[keeper] = registers[written]
     for i in range(header[_N_OUTPUTS]):
@@ -190,7 +161,7 @@ def _execute(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any, history
 
 
 @for_users
-def run(code: np.ndarray, inputs: Any, out: np.ndarray, state: Any = None) -> None:
+def run(code: np.ndarray, inputs: Case, out: np.ndarray, state: np.ndarray | None = None) -> None:
     """Run an individual on one case. It can be called inside a user's ``@njit`` function.
 
     Parameters

@@ -7,17 +7,17 @@ out programs, not rows, so no result depends on their number.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import call_address, keep_alive, pointer_to, stack_cell
-from deap_gepx._jit.policy import Pointer, allocating, inline, kernel_per_dtype
+from deap_gepx._jit.policy import Bare, Pointer, allocating, inline, kernel_per_dtype
 from deap_gepx._jit.randomness import GOLDEN, substream
-from deap_gepx.engine.reducers import N_SETTINGS, Reducer, absolute, reducer_address, squared, total
-from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.engine.reducers import N_SETTINGS, Reducer, Tile, reducer_address
+from deap_gepx.engine.schedule import FILL, Bytecode, schedule
 from deap_gepx.engine.sharing import schedule_shared
-from deap_gepx.ir.batch import Batch
+from deap_gepx.ir.batch import Batch, BatchArrays
 from deap_gepx.primitives.table import Kernels
 from deap_gepx.primitives.user.callbacks import guarded
 
@@ -30,6 +30,16 @@ _SHARING_GROUP, _SHARING_ROWS = 500, 3000
 _FAR = np.uint64((int(GOLDEN) << 40) % 2**64)
 # What one turn of a primitive's unrolled loop handles.
 _TURN_BYTES = 256
+
+
+class Environment(NamedTuple):
+    """What the symbols of a program stand for in one run. Input i is ``columns[column_of[i]]``."""
+
+    addresses: np.ndarray
+    in_python: bool
+    columns: np.ndarray
+    column_of: np.ndarray
+    seed: int
 
 
 class Folding(NamedTuple):
@@ -58,7 +68,7 @@ def folding(
         table.append((reducer_address(fold, loss, len(weights) > 0, dtype), width, first_target))
         width += own_width
     settings = np.array([reducer.settings for reducer in reducers], float).reshape(-1, N_SETTINGS)
-    shows = bool(reducers) and reducers[0][:2] in ((total, squared), (total, absolute))
+    shows = bool(reducers) and reducers[0].shows_failure
     addresses = np.array(table, np.int64).reshape(-1, 3)
     in_python = any(reducer.in_python for reducer in reducers)
     return Folding(addresses, settings, targets, weights, shows, stop_at_failure, width, in_python)
@@ -75,26 +85,27 @@ def aligned(count: int, dtype: np.dtype) -> np.ndarray:
 
 
 @inline
-def run_steps(
-    steps: np.ndarray, first: int, last: int, values: np.ndarray, addresses: np.ndarray,
-    count: int, registers: Pointer, stream: Pointer,
+def _run_program(
+    bytecode: Bytecode, program: int, values: np.ndarray, addresses: np.ndarray, count: int,
+    registers: Pointer, stream: Pointer,
 ) -> None:  # fmt: skip
-    """Run scheduled steps on the first `count` lanes of the registers."""
-    for index in range(first, last):
-        step = pointer_to(steps, index * steps.shape[1])
-        if step[0] == FILL:
-            target, value = pointer_to(registers, step[1]), values[step[2]]
+    """Run a program's instructions on the first `count` lanes of the registers."""
+    for index in range(bytecode.starts[program], bytecode.starts[program + 1]):
+        row = pointer_to(bytecode.instructions, index * bytecode.instructions.shape[1])
+        if row[0] == FILL:
+            target, value = pointer_to(registers, row[1]), values[row[2]]
             for i in range(count):
                 target[i] = value
         else:
-            call_address(addresses[step[0]], (count, registers, pointer_to(step, 1), stream))
+            call_address(addresses[row[0]], (count, registers, pointer_to(row, 1), stream))
 
 
 @inline
-def load_tile(
-    columns: np.ndarray, column_of: np.ndarray, symbols: np.ndarray, input_offsets: np.ndarray,
+def _load_tile(
+    environment: Environment, symbols: np.ndarray, input_offsets: np.ndarray,
     start: int, count: int, padded: int, registers: Pointer,
 ) -> None:  # fmt: skip
+    columns, column_of = environment.columns, environment.column_of
     for code in range(len(symbols)):
         if input_offsets[code] >= 0:
             source = pointer_to(columns, column_of[symbols[code].column] * columns.shape[1] + start)
@@ -107,87 +118,69 @@ def load_tile(
 
 @inline
 def _fold_tile(
-    start: int, count: int, registers: Pointer, outputs: Pointer, n_outputs: int,
-    reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
-    failure_shows: bool, totals: Pointer,
+    fold: Folding, start: int, count: int, registers: Pointer, outputs: Pointer, n_outputs: int,
+    totals: Pointer,
 ) -> None:  # fmt: skip
+    reducers, stride = fold.reducers, fold.targets.shape[1]
+    weights, is_weighted = pointer_to(fold.weights, start), len(fold.weights) > 0
     for r in range(len(reducers)):
-        arguments = (
-            count, registers, outputs, n_outputs,
-            pointer_to(targets, reducers[r, 2] * targets.shape[1] + start), targets.shape[1],
-            pointer_to(weights, start), pointer_to(settings, r * N_SETTINGS),
-            pointer_to(totals, reducers[r, 1]),
-        )  # fmt: skip
-        call_address(reducers[r, 0], arguments)
-    if failure_shows and abs(totals[1]) < np.inf:
+        targets = pointer_to(fold.targets, reducers[r, 2] * stride + start)
+        settings = pointer_to(fold.settings, r * N_SETTINGS)
+        tile = Tile(count, registers, outputs, n_outputs, targets, stride, weights)
+        call_address(reducers[r, 0], (tile, settings, pointer_to(totals, reducers[r, 1])))
+    if fold.failure_shows and abs(totals[1]) < np.inf:
         return
     failures = 0
     for k in range(n_outputs):
         output = pointer_to(registers, outputs[k])
         for i in range(count):
             failures += not abs(output[i]) < np.inf
-    if failures and (n_outputs > 1 or len(weights)):
+    if failures and (n_outputs > 1 or is_weighted):
         failures = 0
         for i in range(count):
             failed = False
             for k in range(n_outputs):
                 failed |= not abs(registers[outputs[k] + i]) < np.inf
-            failures += failed and (len(weights) == 0 or weights[start + i] > 0)
+            failures += failed and (not is_weighted or weights[i] > 0)
     totals[0] += failures
-
-
-@inline
-def tile_shape(n_rows: int, itemsize: int, in_python: bool) -> tuple[int, int]:
-    """Return the rows in a tile, and the distance between registers."""
-    line = _TURN_BYTES // itemsize
-    tile = max(1, n_rows if in_python else min(n_rows, TILE_BYTES // itemsize))
-    return tile, -(-tile // line) * line
 
 
 @kernel_per_dtype
 def _interpret(
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-    chosen: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, in_python: bool,
-    columns: np.ndarray, column_of: np.ndarray,
-    reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray, weights: np.ndarray,
-    failure_shows: bool, stop_at_failure: bool,
-    totals: np.ndarray, results: np.ndarray, seed: int, first_row: int, last_row: int,
-    stop: np.ndarray,
+    batch: BatchArrays, chosen: np.ndarray, bare_environment: Bare, bare_fold: Bare,
+    totals: np.ndarray, results: np.ndarray, rows: tuple[int, int], stop: np.ndarray,
 ) -> None:  # fmt: skip
+    environment, fold = Environment(*bare_environment), Folding(*bare_fold)
+    (_, values, _, outputs, symbols), (addresses, in_python, columns, _, seed) = batch, environment
     n_rows, n_outputs = columns.shape[1], outputs.shape[1]
-    tile, stride = tile_shape(n_rows, columns.itemsize, in_python)
-    budget, shared = _REGISTER_BYTES // columns.itemsize, False
-    if first_row:
-        plan, shared = schedule_shared(
-            nodes, values, starts, outputs, chosen, symbols, stride, budget
-        )
-    else:
-        plan = schedule(nodes, starts, outputs, chosen, symbols, stride, budget)
-    steps, step_starts, offsets, input_offsets, needed = plan
-    memory = aligned(needed, columns.dtype)
-    registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
     line = _TURN_BYTES // columns.itemsize
-    for start in range(first_row, last_row, tile):
+    tile = max(1, n_rows if in_python else min(n_rows, TILE_BYTES // columns.itemsize))
+    stride, budget = -(-tile // line) * line, _REGISTER_BYTES // columns.itemsize
+    if rows[0]:
+        bytecode, shared = schedule_shared(batch, chosen, stride, budget)
+    else:
+        bytecode, shared = schedule(batch, chosen, stride, budget), False
+    _, _, offsets, inputs, n_items = bytecode
+    memory = aligned(n_items, columns.dtype)
+    registers, stream = pointer_to(memory, 0), stack_cell(np.uint64(0))
+    for start in range(rows[0], rows[1], tile):
         if stop[0]:
             break
         count = min(tile, n_rows - start)
         # Whole turns spare each primitive the slow end of its loop.
         padded = count if in_python else -(-count // line) * line
-        load_tile(columns, column_of, symbols, input_offsets, start, count, padded, registers)
+        _load_tile(environment, symbols, inputs, start, count, padded, registers)
         tile_seed = substream(seed, start)
         for program in range(len(chosen)):
-            has_failed = stop_at_failure and totals[program, 0] > 0
+            has_failed = fold.stop_at_failure and totals[program, 0] > 0
             if has_failed and not shared:
                 continue
             stream[0] = tile_seed + _FAR * np.uint64(chosen[program])
-            first, last = step_starts[program], step_starts[program + 1]
-            run_steps(steps, first, last, values, addresses, padded, registers, stream)
+            _run_program(bytecode, program, values, addresses, padded, registers, stream)
             own = pointer_to(offsets, program * n_outputs)
             if totals.shape[1] and not has_failed:
-                _fold_tile(
-                    start, count, registers, own, n_outputs, reducers, settings, targets, weights,
-                    failure_shows, pointer_to(totals, program * totals.shape[1]),
-                )  # fmt: skip
+                own_totals = pointer_to(totals, program * totals.shape[1])
+                _fold_tile(fold, start, count, registers, own, n_outputs, own_totals)
             for k in range(results.shape[1]):
                 target = pointer_to(results, (program * n_outputs + k) * n_rows + start)
                 source = pointer_to(registers, own[k])
@@ -212,36 +205,31 @@ def interpret(
 
     Return each program's totals and, if asked for, its outputs as (programs, outputs, rows).
     """
-    table, nodes, values, starts, outputs = batch
-    chosen = np.arange(len(outputs)) if chosen is None else chosen
+    chosen = np.arange(batch.n_programs) if chosen is None else chosen
     n_programs, n_rows = len(chosen), columns.shape[1]
     totals = np.zeros((n_programs, fold.width))
-    results = np.empty((n_programs, outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
-    run = _interpret(columns.dtype)
-
-    def on_rows(programs: np.ndarray, own: np.ndarray, kept: np.ndarray, *rest: Any) -> None:
-        guarded(
-            run, nodes, values, starts, outputs, programs, table.symbols, *kernels[:2],
-            columns, column_of, *fold[:6], own, kept, seed, *rest,
-        )  # fmt: skip
+    results = np.empty((n_programs, batch.outputs.shape[1] * keep_outputs, n_rows), columns.dtype)
+    run, arrays, bare_fold = _interpret(columns.dtype), batch.arrays, tuple(fold)
+    environment = tuple(Environment(kernels.addresses, kernels.in_python, columns, column_of, seed))
 
     def task(first: int, last: int, stop: np.ndarray) -> None:
-        on_rows(chosen[first:last], totals[first:last], results[first:last], 0, n_rows, stop)
+        group, own, kept = chosen[first:last], totals[first:last], results[first:last]
+        guarded(run, arrays, group, environment, bare_fold, own, kept, (0, n_rows), stop)
 
     def sharing_task(first_group: int, last_group: int, stop: np.ndarray) -> None:
         tile = TILE_BYTES // columns.itemsize
         for first in range(first_group * size, min(last_group * size, n_programs), size):
             group, own = chosen[first : first + size], totals[first : first + size]
             # Most programs that fail do so on the first tile, and are then left out.
-            on_rows(group, own, results, 0, tile, stop)
+            guarded(run, arrays, group, environment, bare_fold, own, results, (0, tile), stop)
             alive = np.flatnonzero((own[:, 0] == 0) | (not fold.stop_at_failure))
             if len(alive):
-                rest = own[alive]
-                on_rows(group[alive], rest, results, tile, n_rows, stop)
+                group, rest, rows = group[alive], own[alive], (tile, n_rows)
+                guarded(run, arrays, group, environment, bare_fold, rest, results, rows, stop)
                 own[alive] = rest
 
-    work = int(starts[-1] - starts[0]) * n_rows
-    can_share = not (keep_outputs or table.draws_numbers or kernels.in_python)
+    work = batch.n_nodes * n_rows
+    can_share = not (keep_outputs or batch.table.draws_numbers or kernels.in_python)
     if n_rows < _SHARING_ROWS or n_programs < 50 or not can_share:
         kernels.in_parallel(task, n_programs, work, n_threads)
     else:
@@ -253,23 +241,18 @@ def interpret(
 
 
 @kernel_per_dtype
-def _fold_outputs(
-    results: np.ndarray, reducers: np.ndarray, settings: np.ndarray, targets: np.ndarray,
-    weights: np.ndarray, failure_shows: bool, totals: np.ndarray,
-) -> None:  # fmt: skip
-    n_programs, n_outputs, n_rows = results.shape
+def _fold_outputs(results: np.ndarray, bare_fold: Bare, totals: np.ndarray) -> None:
+    fold, (n_programs, n_outputs, n_rows) = Folding(*bare_fold), results.shape
     offsets = (np.arange(n_outputs) * n_rows).astype(np.int32)
     for program in range(n_programs):
-        _fold_tile(
-            0, n_rows, pointer_to(results, program * n_outputs * n_rows), pointer_to(offsets, 0),
-            n_outputs, reducers, settings, targets, weights, failure_shows,
-            pointer_to(totals, program * totals.shape[1]),
-        )  # fmt: skip
+        registers = pointer_to(results, program * n_outputs * n_rows)
+        own = pointer_to(totals, program * totals.shape[1])
+        _fold_tile(fold, 0, n_rows, registers, pointer_to(offsets, 0), n_outputs, own)
     keep_alive(offsets)
 
 
 def fold_outputs(results: np.ndarray, fold: Folding) -> np.ndarray:
     """Return the totals of outputs that were computed some other way."""
     totals = np.zeros((len(results), fold.width))
-    guarded(_fold_outputs(results.dtype), results, *fold[:5], totals)
+    guarded(_fold_outputs(results.dtype), results, tuple(fold), totals)
     return totals

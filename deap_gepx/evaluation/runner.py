@@ -13,7 +13,7 @@ from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.engine.machines.frame import lower_machines
 from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.reducers import Reducer, moments
-from deap_gepx.engine.score_cache import Memory
+from deap_gepx.engine.score_cache import ScoreCache
 from deap_gepx.engine.tiles import Folding, fold_outputs, folding, interpret
 from deap_gepx.evaluation.data import Data
 from deap_gepx.genomes.machine_layout import MachineLayout
@@ -55,7 +55,7 @@ class Runner:
         self.data, self.steps, self.n_threads = data, steps, n_threads
         self.threshold = threshold
         # What each folding found recently, while one of our loops runs.
-        self.memories: dict[bytes, tuple[Any, int, Memory]] | None = None
+        self.memories: dict[bytes, tuple[Any, int, ScoreCache]] | None = None
         _settle_allocator()
         self.dtype = data.columns.dtype
         self.device, self._gpu = device, None
@@ -97,7 +97,7 @@ class Runner:
         key = (table, kernels.addresses.tobytes(), fold.settings.tobytes(), fold.stop_at_failure)
         known = self.memories.get(fold.reducers.tobytes())
         if known is None or known[0] != key or known[1] != fold.width:
-            known = self.memories[fold.reducers.tobytes()] = key, fold.width, Memory(fold.width)
+            known = self.memories[fold.reducers.tobytes()] = key, fold.width, ScoreCache(fold.width)
         totals = known[2].totals(batch, lambda missing: run(chosen=missing)[0])
         return Result(totals, _NO_OUTPUTS, None, batch)
 

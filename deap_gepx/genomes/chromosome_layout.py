@@ -23,7 +23,7 @@ from deap_gepx.genomes.layout import (
     unpack,
 )
 from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
-from deap_gepx.ir.lowering import lower_prefix, put_pair
+from deap_gepx.ir.lowering import Buffers, Grammar, lower_prefix, put_pair
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
 from deap_gepx.primitives.table import SymbolTable
@@ -45,6 +45,8 @@ def _decode(
     spec, symbols = unpack(packed)
     scratch = np.zeros((4, spec.gene_sites + spec.genes + 2), np.int32)
     codes, places, stack, roots = scratch[0], scratch[1], scratch[2], scratch[3]
+    buffers = Buffers(codes, places, stack)
+    grammar = Grammar(symbols, spec.pad != 0, spec.n_functions, spec.literal)
     for program in range(len(chosen)):
         genome = sites[chosen[program]]
         own, own_values = nodes[starts[program] :], values[starts[program] :]
@@ -53,10 +55,7 @@ def _decode(
         for gene in range(spec.genes):
             places[0] = start = spec.header + gene * spec.gene_sites
             count, _ = READ(genome, start, spec, symbols, codes, places)
-            at, dead = LOWER(
-                codes, places, count, constants, symbols, spec.pad != 0, spec.n_functions,
-                spec.literal, own, own_values, at, stack,
-            )  # fmt: skip
+            at, dead = LOWER(buffers, count, constants, grammar, own, own_values, at)
             wasteful |= dead
             roots[n_roots] = at - 1
             n_roots += 1

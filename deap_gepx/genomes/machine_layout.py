@@ -134,9 +134,8 @@ class MachineLayout(Layout):
 
     def effective(self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Mark each machine's steps that can reach an output."""
-        frame = self.frame
-        registers = (frame.wiring, frame.n_registers, self.outputs, self.in_order)
-        return effective_steps(sites, lengths, chosen, self.table.symbols, *registers)
+        symbols, wiring = self.table.symbols, tuple(self.frame.wiring)
+        return effective_steps(sites, lengths, chosen, symbols, wiring, self.outputs, self.in_order)
 
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.n_weights : self.header, VALUE]

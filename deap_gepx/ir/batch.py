@@ -7,7 +7,7 @@ dead, so the number of nodes is the program's size.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from deap_gepx.primitives.table import INPUT, SymbolTable
 
 # The most nodes that one program may have.
 MAX_NODES = 1_000_000
+# A `Batch` as kernels take it: its nodes, values, starts and outputs, and its table's symbols.
+BatchArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Batch(NamedTuple):
@@ -29,6 +31,14 @@ class Batch(NamedTuple):
     @property
     def n_programs(self) -> int:
         return len(self.outputs)
+
+    @property
+    def n_nodes(self) -> int:
+        return self.starts.item(-1) - self.starts.item(0)
+
+    @property
+    def arrays(self) -> BatchArrays:
+        return self.nodes, self.values, self.starts, self.outputs, self.table.symbols
 
     @property
     def sizes(self) -> np.ndarray:
@@ -52,39 +62,26 @@ class Batch(NamedTuple):
 
 def empty_batch(table: SymbolTable, n_programs: int, n_nodes: int, n_outputs: int) -> Batch:
     """Return a batch with room for `n_nodes` in all, for a kernel to fill."""
-    return Batch(
-        table,
-        np.empty((n_nodes, 1 + table.max_arity), np.int32),
-        np.empty(n_nodes),
-        np.zeros(n_programs + 1, np.int64),
-        np.empty((n_programs, n_outputs), np.int32),
-    )
+    nodes, values = np.empty((n_nodes, 1 + table.max_arity), np.int32), np.empty(n_nodes)
+    outputs = np.empty((n_programs, n_outputs), np.int32)
+    return Batch(table, nodes, values, np.zeros(n_programs + 1, np.int64), outputs)
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
     """Join compact batches that have the same table and number of outputs."""
     if len(batches) == 1:
         return batches[0]
-    _, nodes, values, _, outputs = zip(*batches)
+    tables, nodes, values, _, outputs = zip(*batches)
     starts = np.concatenate([[0], *(batch.sizes for batch in batches)]).cumsum()
-    return Batch(
-        batches[0].table,
-        np.concatenate(nodes),
-        np.concatenate(values),
-        starts,
-        np.concatenate(outputs),
-    )
+    join = np.concatenate
+    return Batch(tables[0], join(nodes), join(values), starts, join(outputs))
 
 
 @helper
 def prune(
-    nodes: np.ndarray,
-    values: np.ndarray,
-    count: int,
-    outputs: np.ndarray,
-    symbols: np.ndarray,
+    nodes: np.ndarray, values: np.ndarray, count: int, outputs: np.ndarray, symbols: np.ndarray,
     renumbered: np.ndarray,
-) -> int:
+) -> int:  # fmt: skip
     """Remove the nodes that reach no output and have no effect. Return how many are left."""
     for node in range(count):
         renumbered[node] = symbols[nodes[node, 0]].has_effects
@@ -98,11 +95,8 @@ def prune(
     for node in range(count):
         if renumbered[node]:
             renumbered[node] = kept
-            nodes[kept, 0], nodes[kept, 1], values[kept] = (
-                nodes[node, 0],
-                nodes[node, 1],
-                values[node],
-            )
+            nodes[kept, 0], nodes[kept, 1] = nodes[node, 0], nodes[node, 1]
+            values[kept] = values[node]
             for k in range(symbols[nodes[kept, 0]].arity):
                 nodes[kept, 1 + k] = renumbered[nodes[node, 1 + k]]
             kept += 1
@@ -134,11 +128,11 @@ def _shapes(
 
 
 def checked_batch(
-    table: SymbolTable, nodes: Sequence[tuple[int, Sequence[int], Any]], outputs: Sequence[int]
+    table: SymbolTable, nodes: Sequence[tuple[int, Sequence[int], object]], outputs: Sequence[int]
 ) -> Batch:
     """Return one program from untrusted (code, operands, constant) triples."""
 
-    def check(indices: Sequence[Any], count: int) -> None:
+    def check(indices: Sequence[object], count: int) -> None:
         if not all(type(index) is int and 0 <= index < count for index in indices):
             raise ValueError(f"{indices} should all be below {count}")
 

@@ -3,23 +3,23 @@
 import numpy as np
 
 from deap_gepx._jit.policy import kernel
-from deap_gepx.ir.batch import Batch, empty_batch, prune
+from deap_gepx.ir.batch import Batch, BatchArrays, empty_batch, prune
 from deap_gepx.ir.lowering import put_leaf, put_pair
 
 
 @kernel
 def _link(
-    parts: np.ndarray, part_values: np.ndarray, part_starts: np.ndarray, roots: np.ndarray,
-    weights: np.ndarray, symbols: np.ndarray, add: int, mul: int, literal: int,
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-) -> None:  # fmt: skip
+    parts: BatchArrays, weights: np.ndarray, add: int, mul: int, literal: int, linked: BatchArrays
+) -> None:
+    part_nodes, part_values, part_starts, roots, symbols = parts
+    nodes, values, starts, outputs, _ = linked
     for program in range(len(roots)):
         first, at = part_starts[program], part_starts[program + 1] - part_starts[program]
         own, own_values = nodes[starts[program] :], values[starts[program] :]
         for node in range(at):
             own_values[node] = part_values[first + node]
-            for k in range(parts.shape[1]):
-                own[node, k] = parts[first + node, k]
+            for k in range(part_nodes.shape[1]):
+                own[node, k] = part_nodes[first + node, k]
         total, wasteful = -1, False
         # The intercept comes last, as formulas are usually written.
         for k in range(roots.shape[1] + 1):
@@ -50,9 +50,7 @@ def _link(
 def link_linear(parts: Batch, weights: np.ndarray) -> Batch:
     """Link by one row of `weights` each, intercept first. Terms of weight 0 are left out."""
     table, (n_programs, n_parts) = parts.table, parts.outputs.shape
-    n_nodes = int(parts.starts[-1] - parts.starts[0]) + n_programs * (3 * n_parts + 2)
-    linked = empty_batch(table, n_programs, n_nodes, 1)
+    linked = empty_batch(table, n_programs, parts.n_nodes + n_programs * (3 * n_parts + 2), 1)
     add, mul = table.builtin_codes["add"], table.builtin_codes["mul"]
-    weights = np.ascontiguousarray(weights)
-    _link(*parts[1:], weights, table.symbols, add, mul, table.literal, *linked[1:])
+    _link(parts.arrays, np.ascontiguousarray(weights), add, mul, table.literal, linked.arrays)
     return linked

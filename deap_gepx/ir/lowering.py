@@ -2,13 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import from_bits, pointer_to, select, to_bits
 from deap_gepx._jit.policy import Pointer, Record, inline, kernel
-from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch
+from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
+
+
+class Grammar(NamedTuple):
+    """What symbols mean, and how a string that ends too soon is repaired."""
+
+    symbols: np.ndarray
+    pad: bool
+    first_terminal: int
+    literal: int
+
+
+class Buffers(NamedTuple):
+    """A string of symbols, and room to lower it."""
+
+    codes: np.ndarray
+    places: np.ndarray  # where each symbol has its constant
+    stack: np.ndarray
 
 
 @inline
@@ -37,28 +55,29 @@ def _put_symbol(
 
 
 @inline
-def lower_prefix(
-    codes: np.ndarray,
-    places: np.ndarray,
-    count: int,
-    constants: np.ndarray,
-    symbols: np.ndarray,
-    pad: bool,
-    first_terminal: int,
-    literal: int,
-    nodes: np.ndarray,
-    values: np.ndarray,
-    at: int,
-    stack: np.ndarray,
-) -> tuple[int, bool]:
-    """Write the first `count` of `codes` as nodes from `at` on, with the root last.
+def _put_terminal(
+    nodes: np.ndarray, values: np.ndarray, at: int, grammar: Grammar, constants: np.ndarray,
+    place: int,
+) -> None:  # fmt: skip
+    """Write the first terminal, in place of an operand that is missing."""
+    symbol = grammar.symbols[grammar.first_terminal]
+    spare = constants[place] if symbol.role == CONSTANT else 0.0
+    value = spare if math.isnan(symbol.value) else symbol.value
+    put_leaf(nodes, values, at, grammar.first_terminal, value, -1)
 
-    Symbol i has its constant in ``constants[places[i]]``. Reading backwards with a stack, a
-    function that finds too few operands is one that the string left incomplete. Return the next
-    free node, and whether a repair has left nodes dead.
+
+@inline
+def lower_prefix(
+    buffers: Buffers, count: int, constants: np.ndarray, grammar: Grammar,
+    nodes: np.ndarray, values: np.ndarray, at: int,
+) -> tuple[int, bool]:  # fmt: skip
+    """Write the first `count` codes as nodes from `at` on, with the root last.
+
+    Reading backwards with a stack, a function that finds too few operands is one that the string
+    left incomplete. Return the next free node, and whether a repair has left nodes dead.
     """
+    (codes, places, stack), (symbols, pad, _, literal) = buffers, grammar
     depth, wasteful = 0, False
-    spare = constants[places[0]] if symbols[first_terminal].role == CONSTANT else 0.0
     # A slot below the stack's bottom stands in for the operands that a symbol does not have.
     top = pointer_to(stack, 1)
     for i in range(count - 1, -1, -1):
@@ -66,9 +85,8 @@ def lower_prefix(
         symbol = symbols[np.uint32(code)]
         arity = symbol.arity
         if arity <= depth:
-            node = _put_symbol(
-                nodes, values, at, symbol, top[depth - 1], constants, places[np.uint64(i)]
-            )
+            place = places[np.uint64(i)]
+            node = _put_symbol(nodes, values, at, symbol, top[depth - 1], constants, place)
             for k in range(1, nodes.shape[1] - 1):
                 node[1 + k] = top[max(depth - 1 - k, -1)]
             depth -= arity
@@ -76,8 +94,7 @@ def lower_prefix(
             missing = arity - depth
             for k in range(missing):
                 if math.isnan(symbol.value):
-                    value = symbols[first_terminal].value
-                    put_leaf(nodes, values, at + k, first_terminal, _or(value, spare), -1)
+                    _put_terminal(nodes, values, at + k, grammar, constants, places[0])
                 else:
                     put_leaf(nodes, values, at + k, literal, symbol.value, -1)
             for k in range(arity):
@@ -93,25 +110,22 @@ def lower_prefix(
         depth += 1
         at += 1
     if depth == 0:
-        put_leaf(nodes, values, at, first_terminal, _or(symbols[first_terminal].value, spare), -1)
+        _put_terminal(nodes, values, at, grammar, constants, places[0])
         at += 1
     return at, wasteful
 
 
 @inline
 def lower_breadth_first(
-    codes: np.ndarray, places: np.ndarray, count: int, constants: np.ndarray, symbols: np.ndarray,
-    pad: bool, first_terminal: int, literal: int,
-    nodes: np.ndarray, values: np.ndarray, at: int, stack: np.ndarray,
+    buffers: Buffers, count: int, constants: np.ndarray, grammar: Grammar,
+    nodes: np.ndarray, values: np.ndarray, at: int,
 ) -> tuple[int, bool]:  # fmt: skip
     """Like `lower_prefix`, for a complete expression that is listed level by level."""
     root = operand = at + count - 1
     for i in range(count):
-        code = codes[np.uint64(i)]
-        symbol = symbols[np.uint32(code)]
-        node = _put_symbol(
-            nodes, values, root - i, symbol, operand - 1, constants, places[np.uint64(i)]
-        )
+        code, place = buffers.codes[np.uint64(i)], buffers.places[np.uint64(i)]
+        symbol = grammar.symbols[np.uint32(code)]
+        node = _put_symbol(nodes, values, root - i, symbol, operand - 1, constants, place)
         node[0] = code
         for k in range(1, nodes.shape[1] - 1):
             node[1 + k] = operand - 1 - k
@@ -119,22 +133,11 @@ def lower_breadth_first(
     return root + 1, False
 
 
-@inline
-def _or(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value
-
-
 @kernel
-def _lower_strings(
-    codes: np.ndarray,
-    constants: np.ndarray,
-    symbols: np.ndarray,
-    nodes: np.ndarray,
-    values: np.ndarray,
-    starts: np.ndarray,
-    outputs: np.ndarray,
-) -> int:
+def _lower_strings(codes: np.ndarray, constants: np.ndarray, batch: BatchArrays) -> int:
     """Lower complete strings. Return the number of the first that is not one, or -1."""
+    nodes, values, starts, outputs, symbols = batch
+    grammar = Grammar(symbols, False, 0, 0)
     places, stack = np.arange(len(codes)), np.zeros(len(codes) + 2, np.int32)
     for program in range(len(outputs)):
         start, end = starts[program], starts[program + 1]
@@ -145,10 +148,8 @@ def _lower_strings(
             need += symbols[codes[i]].arity - 1
         if need:
             return program
-        lower_prefix(
-            codes[start:], places, end - start, constants[start:], symbols, False, 0, 0,
-            nodes[start:], values[start:], 0, stack,
-        )  # fmt: skip
+        buffers, own = Buffers(codes[start:], places, stack), constants[start:]
+        lower_prefix(buffers, end - start, own, grammar, nodes[start:], values[start:], 0)
         outputs[program, 0] = end - start - 1
     return -1
 
@@ -161,7 +162,7 @@ def prefix_batch(
         raise ValueError(f"a formula has {max(lengths)} symbols; the limit is {MAX_NODES}")
     batch = empty_batch(table, len(lengths), len(codes), 1)
     batch.starts[1:] = np.cumsum(lengths)
-    wrong = _lower_strings(np.array(codes, np.int64), constants, table.symbols, *batch[1:])
+    wrong = _lower_strings(np.array(codes, np.int64), constants, batch.arrays)
     if wrong >= 0:
         own = codes[batch.starts[wrong] : batch.starts[wrong + 1]]
         text = " ".join(table.entries[code].name for code in own[:30])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deap_gepx._jit.policy import kernel
-from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch
+from deap_gepx._jit.policy import Bare, kernel
+from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
 from deap_gepx.ir.lowering import put_leaf
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
 
@@ -49,19 +49,14 @@ def checked_templates(macros: Macros, table: SymbolTable) -> Templates:
 
 
 @kernel
-def _expand(
-    old: np.ndarray, old_values: np.ndarray, old_starts: np.ndarray, old_outputs: np.ndarray,
-    symbols: np.ndarray, template_starts: np.ndarray, codes: np.ndarray, constants: np.ndarray,
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-) -> None:  # fmt: skip
+def _expand(batch: BatchArrays, templates: Bare, expanded: BatchArrays) -> None:
+    old, old_values, old_starts, old_outputs, symbols = batch
+    template_starts, codes, constants = templates
+    nodes, values, starts, outputs, _ = expanded
     moved, stack = np.empty(old_starts[-1], np.int32), np.empty(len(codes) + 1, np.int32)
     for program in range(len(outputs)):
-        base, own, own_values, at = (
-            old_starts[program],
-            nodes[starts[program] :],
-            values[starts[program] :],
-            0,
-        )
+        own, own_values = nodes[starts[program] :], values[starts[program] :]
+        base, at = old_starts[program], 0
         for node in range(old_starts[program + 1] - base):
             source, code = old[base + node], old[base + node, 0]
             holes, depth = symbols[code].arity, 0
@@ -75,14 +70,8 @@ def _expand(
                     stack[depth], depth, holes = moved[source[holes]], depth + 1, holes - 1
                     continue
                 symbol = symbols[codes[i]]
-                put_leaf(
-                    own,
-                    own_values,
-                    at,
-                    codes[i],
-                    constants[i] if symbol.role == CONSTANT else symbol.value,
-                    -1,
-                )
+                value = constants[i] if symbol.role == CONSTANT else symbol.value
+                put_leaf(own, own_values, at, codes[i], value, -1)
                 for k in range(symbol.arity):
                     own[at, 1 + k] = stack[depth - 1 - k]
                 depth += 1 - symbol.arity
@@ -98,5 +87,5 @@ def expand_macros(batch: Batch, templates: Templates) -> Batch:
     if growth.sum() > MAX_NODES and np.add.reduceat(growth, batch.starts[:-1]).max() > MAX_NODES:
         raise ValueError(f"with its substructures expanded, a formula is over {MAX_NODES} symbols")
     expanded = empty_batch(batch.table, batch.n_programs, int(growth.sum()), batch.outputs.shape[1])
-    _expand(*batch[1:], batch.table.symbols, *templates, *expanded[1:])
+    _expand(batch.arrays, tuple(templates), expanded.arrays)
     return expanded

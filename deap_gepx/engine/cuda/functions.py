@@ -1,4 +1,4 @@
-"""The device forms of primitives, and the function that applies a step's primitive to registers.
+"""The device forms of primitives, and the function that runs an instruction on registers.
 
 A built-in is its own scalar function, with the `elementary` operations rebound to the GPU's. A
 user's function is traced.
@@ -9,18 +9,19 @@ import math
 import operator
 import weakref
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import (
-    FLOAT64,
-)
+from deap_gepx._checks import FLOAT64
+from deap_gepx._jit import randomness
 from deap_gepx._jit.vector_math import like
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.rebinding import rebound
+from deap_gepx.engine.cuda.runtime import DeviceFunction
 from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
-from deap_gepx.primitives import builtins, elementary, randomness
+from deap_gepx.primitives import builtins, elementary
 from deap_gepx.primitives.table import SymbolTable
 from deap_gepx.primitives.user.function import UserFunction
 from deap_gepx.primitives.user.python_calls import on_lanes
@@ -28,17 +29,16 @@ from deap_gepx.primitives.user.readings import Reading, agree
 
 # On the device `math` follows IEEE rules, as only NumPy does in the simulator.
 _MATH = FUNCTIONS if runtime.SIMULATED else {name: getattr(math, name) for name in FUNCTIONS}
-_ELEMENTARY = ("sqrt", "exp", "log", "tanh", "asin", "acos", "atan", "sin", "cos", "tan")
 
 # Each function of a table: its code, its arity, its device form and whether it takes a draw.
-Functions = tuple[tuple[int, int, Any, bool], ...]
+Functions = tuple[tuple[int, int, DeviceFunction, bool], ...]
 
 
 @functools.cache
-def _device_operations(dtype: np.dtype) -> dict[int, Any]:
+def _device_operations(dtype: np.dtype) -> dict[int, DeviceFunction]:
     real, compiled = dtype.type, runtime.device_function
     return {
-        **{id(getattr(elementary, name)): _MATH[name] for name in _ELEMENTARY},
+        **{id(value): _MATH[name] for name, value in vars(elementary).items() if name in _MATH},
         id(elementary.power): _MATH["pow"],
         id(elementary.divide): operator.truediv,
         id(elementary.where): compiled(lambda condition, a, b: a if condition else b),
@@ -48,37 +48,37 @@ def _device_operations(dtype: np.dtype) -> dict[int, Any]:
 
 
 @functools.cache
-def on_device(function: Callable[..., Any], dtype: np.dtype = FLOAT64) -> Any:
+def on_device(function: Callable[..., Any], dtype: np.dtype = FLOAT64) -> DeviceFunction:
     """Return the device form of one of the package's own scalar functions."""
     return rebound(function, _device_operations(dtype), _compiled_once(dtype))
 
 
 @functools.cache
-def _compiled_once(dtype: np.dtype) -> Callable[[Any], Any]:
+def _compiled_once(dtype: np.dtype) -> Callable[[Callable], DeviceFunction]:
     """Return a compiler under which the copies of a function share one compiled form."""
-    known: dict[Any, Any] = {}
+    known: dict[CodeType, DeviceFunction] = {}
     return lambda copy: known.setdefault(copy.__code__, runtime.device_function(copy))
 
 
 substream, scramble = on_device(randomness.substream), on_device(randomness.scramble)
 
 
-def _defined(source: str, name: str, space: dict[str, Any]) -> Any:
+def _defined(source: str, name: str, space: dict[str, Any]) -> Callable[..., Any]:
     space = {"__name__": __name__, "float64": np.float64, "inf": np.inf, "nan": np.nan, **space}
     exec(source, space)
     return space[name]
 
 
 @functools.cache
-def _compiled_source(source: str) -> Any:
+def _compiled_source(source: str) -> DeviceFunction:
     return runtime.device_function(_defined(source, "traced", _MATH))
 
 
 # Each function's device form, with the CPU's kernel, which changes when a captured value does.
-_traces: weakref.WeakKeyDictionary[UserFunction, tuple[int, Any]] = weakref.WeakKeyDictionary()
+_traces = weakref.WeakKeyDictionary[UserFunction, tuple[int, DeviceFunction]]()
 
 
-def _traced(user: UserFunction) -> Any:
+def _traced(user: UserFunction) -> DeviceFunction:
     """Trace and check a function."""
     with np.errstate(all="ignore"):
         source = traced_source(user.function, user.arity)
@@ -88,7 +88,7 @@ def _traced(user: UserFunction) -> Any:
     return _compiled_source(source)
 
 
-def _user_form(user: UserFunction) -> Any:
+def _user_form(user: UserFunction) -> DeviceFunction:
     reading = user.refresh()
     if not user.pure:
         raise Untraceable("it has side effects or draws random numbers")
@@ -120,17 +120,17 @@ def device_functions(table: SymbolTable, dtype: np.dtype) -> Functions:
     return tuple(found)
 
 
-def step_function(functions: Functions, rows: int) -> Any:
-    """Return ``apply(registers, step, lane, stream, case)``, which runs a step on `rows` rows.
+def instruction_function(functions: Functions, rows: int) -> DeviceFunction:
+    """Return ``apply(registers, instruction, lane, stream, case)``, which works on `rows` rows.
 
-    A step is a code, then the offsets of its target and operands. A thread's rows are a block's
-    width apart, starting at `lane` in each register and at `case` in the data. A GPU has no cheap
-    call by address, so the choice of function is written out as a chain of tests.
+    An instruction is a code, then the offsets of its target and operands. A thread's rows are a
+    block's width apart, starting at `lane` in each register and at `case` in the data. A GPU has no
+    cheap call by address, so the choice of function is written out as a chain of tests.
     """
     space = {"substream": substream, "to_unit": on_device(randomness.to_unit)}
-    lines = ["def apply(registers, step, lane, stream, case):", "code = step[0]"]
+    lines = ["def apply(registers, instruction, lane, stream, case):", "code = instruction[0]"]
     widest = max((arity for _, arity, _, _ in functions), default=0)
-    lines += [f"at{k} = step[{1 + k}] + lane" for k in range(1 + widest)]
+    lines += [f"at{k} = instruction[{1 + k}] + lane" for k in range(1 + widest)]
     for code, arity, form, draws in functions:
         space[f"f{code}"] = form
         operands = [f"registers[at{1 + k} + row]" for k in range(arity)]

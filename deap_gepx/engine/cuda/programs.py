@@ -1,25 +1,23 @@
 """The program kernel. A block runs one program on one tile of rows, so no warp diverges.
 
-Each thread has several rows, which share the cost of reading a step. Inputs are loaded where they
-are used, so the number of registers follows a program's depth and not the width of the data.
+Each thread has several rows, which share the cost of reading an instruction. Inputs are loaded
+where they are used, so the number of registers follows a program's depth, not the data's width.
 """
 
 import functools
-from typing import Any
 
 import numba
 import numpy as np
 from numba import cuda
 
-from deap_gepx._jit.policy import kernel
 from deap_gepx.engine.cuda import runtime
-from deap_gepx.engine.cuda.functions import Functions, step_function, substream
-from deap_gepx.engine.cuda.runtime import THREADS
-from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.engine.cuda.functions import Functions, instruction_function, substream
+from deap_gepx.engine.cuda.runtime import THREADS, DeviceArray, DeviceKernel
+from deap_gepx.engine.schedule import FILL, schedule_from_python
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.table import CONSTANT, INPUT
 
-# The codes of leaves. Steps are unsigned, which spares each index a test for wrapping around.
+# The codes of leaves. Instructions are unsigned, which spares each index a test for wrapping.
 _FILL, _LOAD = 1 << 30, (1 << 30) + 1
 _BYTES_PER_THREAD = 16
 
@@ -29,13 +27,13 @@ def _rows_per_thread(dtype: np.dtype) -> int:
 
 
 @functools.cache
-def program_kernel(functions: Functions, dtype: np.dtype) -> Any:
+def program_kernel(functions: Functions, dtype: np.dtype) -> DeviceKernel:
     rows, real = _rows_per_thread(dtype), numba.from_dtype(dtype)
-    apply, tile = step_function(functions, rows), rows * THREADS
+    apply, tile = instruction_function(functions, rows), rows * THREADS
 
     def run_programs(
-        steps: Any, starts: Any, offsets: Any, values: Any, chosen: Any, columns: Any, seed: int,
-        spill: Any, results: Any,
+        instructions: np.ndarray, starts: np.ndarray, offsets: np.ndarray, values: np.ndarray,
+        chosen: np.ndarray, columns: np.ndarray, seed: int, spill: np.ndarray, results: np.ndarray,
     ) -> None:  # fmt: skip
         shared = cuda.shared.array(0, real)
         registers = spill[cuda.blockIdx.x] if spill.shape[1] > 1 else shared
@@ -45,19 +43,19 @@ def program_kernel(functions: Functions, dtype: np.dtype) -> Any:
             program, case = item // n_tiles, item % n_tiles * tile + lane
             stream, first = substream(seed, chosen[program]), starts[program]
             for index in range(first, starts[program + 1]):
-                step = steps[index]
-                target = step[1] + lane
-                if step[0] == _LOAD:
-                    column = columns[step[2]]
+                instruction = instructions[index]
+                target = instruction[1] + lane
+                if instruction[0] == _LOAD:
+                    column = columns[instruction[2]]
                     for turn in range(rows):
                         row = min(case + turn * THREADS, n_rows - 1)
                         registers[target + turn * THREADS] = column[row]
-                elif step[0] == _FILL:
-                    value = values[step[2]]
+                elif instruction[0] == _FILL:
+                    value = values[instruction[2]]
                     for turn in range(rows):
                         registers[target + turn * THREADS] = value
                 else:
-                    apply(registers, step, lane, stream + np.uint64(index - first), case)
+                    apply(registers, instruction, lane, stream + np.uint64(index - first), case)
             for k in range(offsets.shape[1]):
                 for row in range(0, min(tile, n_rows - case), THREADS):
                     results[program, k, case + row] = registers[offsets[program, k] + lane + row]
@@ -65,40 +63,33 @@ def program_kernel(functions: Functions, dtype: np.dtype) -> Any:
     return cuda.jit(run_programs)
 
 
-@kernel
-def _schedule(
-    nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, chosen: np.ndarray,
-    symbols: np.ndarray, stride: int,
-) -> Any:  # fmt: skip
-    return schedule(nodes, starts, outputs, chosen, symbols, stride, 0)
-
-
 def run_programs(
-    batch: Batch, chosen: np.ndarray, functions: Functions, columns: Any, column_of: np.ndarray,
-    seed: int,
-) -> Any:  # fmt: skip
+    batch: Batch, chosen: np.ndarray, functions: Functions, columns: DeviceArray,
+    column_of: np.ndarray, seed: int,
+) -> DeviceArray:  # fmt: skip
     """Return the outputs of the `chosen` programs, on the device, as (programs, outputs, rows)."""
-    table, nodes, values, starts, outputs = batch
+    table, nodes, values, _, outputs = batch
     dtype, n_rows = columns.dtype, columns.shape[1]
     tile = _rows_per_thread(dtype) * THREADS
-    # Passed off as constants, inputs get a step and a short-lived register.
+    # Passed off as constants, inputs get an instruction and a short-lived register.
     symbols, is_input = table.symbols.copy(), table.symbols["role"] == INPUT
     symbols["role"][is_input] = CONSTANT
-    steps, step_starts, offsets, _, size = _schedule(nodes, starts, outputs, chosen, symbols, tile)
-    steps = steps[: step_starts[-1]]
-    leaves = np.flatnonzero(steps[:, 0] == FILL)
-    leaf_nodes = steps[leaves, 2]
+    arrays = nodes, values, batch.starts, outputs, symbols
+    instructions, starts, offsets, _, size = schedule_from_python(arrays, chosen, tile, 0)
+    instructions = instructions[: starts[-1]]
+    leaves = np.flatnonzero(instructions[:, 0] == FILL)
+    leaf_nodes = instructions[leaves, 2]
     codes = nodes[leaf_nodes, 0]
     loads = is_input[codes]
-    steps[leaves, 0] = np.where(loads, _LOAD, _FILL)
-    steps[leaves, 2] = np.arange(len(leaves))
-    steps[leaves[loads], 2] = column_of[symbols["column"][codes[loads]]]
+    instructions[leaves, 0] = np.where(loads, _LOAD, _FILL)
+    instructions[leaves, 2] = np.arange(len(leaves))
+    instructions[leaves[loads], 2] = column_of[symbols["column"][codes[loads]]]
     with np.errstate(over="ignore"):
         constants = values[leaf_nodes].astype(dtype)
 
     results = runtime.empty((len(chosen), outputs.shape[1], n_rows), dtype)
     n_blocks, shared, spill = runtime.register_file(len(chosen) * -(-n_rows // tile), size, dtype)
-    code = (steps.view(np.uint32), step_starts, offsets.view(np.uint32), constants, chosen)
+    code = (instructions.view(np.uint32), starts, offsets.view(np.uint32), constants, chosen)
     runtime.launch(
         program_kernel(functions, dtype), n_blocks, shared,
         *map(runtime.upload, code), columns, seed, spill, results,

@@ -1,18 +1,16 @@
 """Exact derivatives of a program with respect to its constants, in reverse mode.
 
-The chain rule becomes more steps for the tile interpreter. Each node keeps its value in a register,
-and a node that depends on a parameter also gets one for the output's derivative with respect to it.
+The chain rule becomes more instructions for the tile kernels. Each node keeps its value in a
+register, and one that depends on a parameter gets another for the output's derivative by it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx._checks import (
-    FLOAT64,
-)
+from deap_gepx._checks import FLOAT64
 from deap_gepx._jit.intrinsics import call_address, pointer_to
-from deap_gepx._jit.policy import Pointer, helper, inline
+from deap_gepx._jit.policy import Pointer, allocating, helper, inline
 from deap_gepx.engine.schedule import FILL
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.record import primitive
@@ -22,9 +20,21 @@ from deap_gepx.primitives.user.function import UserFunction
 
 # In place of a chain rule kernel's address: the derivative is 1, or is to be estimated.
 _ONE, _NUMERICAL = -2, -3
-_STEP = 6e-6  # the cube root of the rounding error, which suits central differences
+_SPACING = 6e-6  # the cube root of the rounding error, which suits central differences
 # Registers before the nodes' own.
 SEED, _SHIFTED, _ABOVE, N_RESERVED = range(4)
+
+
+class Plan(NamedTuple):
+    """One program's instructions: those of its value, then room for those of its derivatives."""
+
+    nodes: np.ndarray
+    symbols: np.ndarray
+    stride: int  # between registers
+    home: np.ndarray  # the register of each node's value
+    adjoint: np.ndarray  # and of the output's derivative by it, or -1
+    instructions: np.ndarray  # the offsets of a target and its operands
+    calls: np.ndarray  # for each, an address; the operand to estimate by, or -1; and the arity
 
 
 @per_table
@@ -72,16 +82,17 @@ def derivative_kernels(table: SymbolTable, kernels: Kernels) -> np.ndarray:
     return addresses
 
 
-@helper
+@allocating
 def plan_forward(
-    nodes: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, stride: int,
-    home: np.ndarray, steps: np.ndarray, calls: np.ndarray,
-) -> int:  # fmt: skip
-    """Write a step for each node but the inputs. A step is a row of offsets, with a call.
+    nodes: np.ndarray, symbols: np.ndarray, addresses: np.ndarray, stride: int
+) -> tuple[Plan, int]:
+    """Write an instruction for each node but the inputs. Also return how many there are.
 
-    An input's register is shared by all its leaves. Return the number of steps.
+    An input's register is shared by all its leaves.
     """
-    n_steps = 0
+    rows = np.empty((2 * nodes.size, nodes.shape[1] + 1), np.int32)
+    calls, places = np.empty((len(rows), 3), np.int64), np.empty((2, len(nodes)), np.int64)
+    home, count = places[0], 0
     for node in range(len(nodes)):
         code, home[node] = nodes[node, 0], (N_RESERVED + node) * stride
         if symbols[code].role == INPUT:
@@ -90,110 +101,99 @@ def plan_forward(
                     home[node] = home[earlier]
                     break
             continue
-        steps[n_steps, 0], steps[n_steps, 1] = home[node], node
-        calls[n_steps, 0] = addresses[code, 0] if symbols[code].arity else FILL
-        calls[n_steps, 1] = -1
+        rows[count, 0], rows[count, 1] = home[node], node
+        calls[count, 0], calls[count, 1] = addresses[code, 0] if symbols[code].arity else FILL, -1
         for k in range(symbols[code].arity):
-            steps[n_steps, 1 + k] = home[nodes[node, 1 + k]]
-        n_steps += 1
-    return n_steps
+            rows[count, 1 + k] = home[nodes[node, 1 + k]]
+        count += 1
+    return Plan(nodes, symbols, stride, home, places[1], rows, calls), count
 
 
 @inline
 def _accumulate(
-    totals: np.ndarray, index: int, term: int, add: int, end: int, stride: int,
-    steps: np.ndarray, calls: np.ndarray, n_steps: int,
-) -> tuple[int, int]:  # fmt: skip
+    plan: Plan, totals: np.ndarray, index: int, term: int, add: int, count: int, end: int
+) -> tuple[int, int]:
     if totals[index] < 0:
         totals[index] = term
-        return n_steps, end
-    steps[n_steps, 0], steps[n_steps, 1], steps[n_steps, 2] = end, totals[index], term
-    calls[n_steps, 0], calls[n_steps, 1], totals[index] = add, -1, end
-    return n_steps + 1, end + stride
+        return count, end
+    rows = plan.instructions
+    rows[count, 0], rows[count, 1], rows[count, 2] = end, totals[index], term
+    plan.calls[count, 0], plan.calls[count, 1], totals[index] = add, -1, end
+    return count + 1, end + plan.stride
 
 
 @helper
 def plan_backward(
-    nodes: np.ndarray, root: int, parameter_of: np.ndarray, symbols: np.ndarray,
-    addresses: np.ndarray, stride: int, home: np.ndarray, adjoint: np.ndarray,
-    columns: np.ndarray, steps: np.ndarray, calls: np.ndarray, n_steps: int,
+    plan: Plan, count: int, addresses: np.ndarray, root: int, parameter_of: np.ndarray,
+    columns: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
-    """Append the steps that multiply the `SEED` register by the derivatives of `root`.
+    """After the first `count` instructions, multiply the `SEED` register by `root`'s derivatives.
 
-    `parameter_of` is a leaf's parameter, -1 for a node that depends on none, or else -2. `columns`
-    receives each parameter's register, or -1. Return the number of steps and of items in use.
+    `parameter_of` is a leaf's parameter, -1 for a node that depends on none, or else -2. `columns`,
+    all -1, receives each parameter's register. Return the number of instructions and of items.
     """
+    nodes, symbols, stride, home, adjoint, rows, calls = plan
     add, end = addresses[len(symbols), 0], (N_RESERVED + len(nodes)) * stride
     for node in range(len(nodes)):
         adjoint[node] = SEED * stride if node == root else -1
-    for parameter in range(len(columns)):
-        columns[parameter] = -1
     for node in range(root, -1, -1):
         code, outer = nodes[node, 0], adjoint[node]
         if outer < 0:
             continue
         if parameter_of[node] >= 0:
-            n_steps, end = _accumulate(
-                columns, parameter_of[node], outer, add, end, stride, steps, calls, n_steps
-            )
+            count, end = _accumulate(plan, columns, parameter_of[node], outer, add, count, end)
         arity = symbols[code].arity
         for k in range(arity):
             operand, call, term = nodes[node, 1 + k], addresses[code, 1 + k], outer
             if parameter_of[operand] == -1:
                 continue
             if call != _ONE:
-                steps[n_steps, 0], steps[n_steps, 1 + arity] = end, outer
+                rows[count, 0], rows[count, 1 + arity] = end, outer
                 for j in range(arity):
-                    steps[n_steps, 1 + j] = home[nodes[node, 1 + j]]
+                    rows[count, 1 + j] = home[nodes[node, 1 + j]]
                 estimated = call == _NUMERICAL
-                calls[n_steps, 0] = addresses[code, 0] if estimated else call
-                calls[n_steps, 1], calls[n_steps, 2] = k if estimated else -1, arity
-                term, n_steps, end = end, n_steps + 1, end + stride
-            n_steps, end = _accumulate(
-                adjoint, operand, term, add, end, stride, steps, calls, n_steps
-            )
-    return n_steps, end
+                calls[count, 0] = addresses[code, 0] if estimated else call
+                calls[count, 1], calls[count, 2] = k if estimated else -1, arity
+                term, count, end = end, count + 1, end + stride
+            count, end = _accumulate(plan, adjoint, operand, term, add, count, end)
+    return count, end
 
 
 @helper
 def _estimate(
-    address: int, step: Pointer, operand: int, arity: int, count: int, stride: int,
-    registers: Pointer, stream: Pointer,
-) -> None:  # fmt: skip
-    """Do a chain rule step by central differences."""
-    target, source = step[0], step[1 + operand]
+    call: Pointer, row: Pointer, count: int, stride: int, registers: Pointer, stream: Pointer
+) -> None:
+    """Apply the chain rule by central differences."""
+    address, operand, arity = call[0], call[1], call[2]
+    target, source = row[0], row[1 + operand]
     out, x = pointer_to(registers, target), pointer_to(registers, source)
-    shifted, above = (
-        pointer_to(registers, _SHIFTED * stride),
-        pointer_to(registers, _ABOVE * stride),
-    )
-    step[1 + operand] = _SHIFTED * stride
+    shifted = pointer_to(registers, _SHIFTED * stride)
+    row[1 + operand] = _SHIFTED * stride
     for sign in (1.0, -1.0):
         for i in range(count):
-            shifted[i] = x[i] + sign * _STEP * (abs(x[i]) + 1e-3)
-        step[0] = _ABOVE * stride if sign > 0 else target
-        call_address(address, (count, registers, step, stream))
-    step[1 + operand] = source
-    outer = pointer_to(registers, step[1 + arity])
+            shifted[i] = x[i] + sign * _SPACING * (abs(x[i]) + 1e-3)
+        row[0] = _ABOVE * stride if sign > 0 else target
+        call_address(address, (count, registers, row, stream))
+    row[1 + operand] = source
+    outer, above = pointer_to(registers, row[1 + arity]), pointer_to(registers, _ABOVE * stride)
     for i in range(count):
-        out[i] = outer[i] * (above[i] - out[i]) / (2 * _STEP * (abs(x[i]) + 1e-3))
+        out[i] = outer[i] * (above[i] - out[i]) / (2 * _SPACING * (abs(x[i]) + 1e-3))
 
 
-@helper
+@inline
 def run_plan(
-    steps: np.ndarray, calls: np.ndarray, n_steps: int, values: np.ndarray, refill: bool,
-    count: int, stride: int, registers: Pointer, stream: Pointer,
+    plan: Plan, n_instructions: int, values: np.ndarray, refill: bool, count: int,
+    registers: Pointer, stream: Pointer,
 ) -> None:  # fmt: skip
-    """Run steps. Constants keep their registers, so only `refill` writes them."""
-    for index in range(n_steps):
-        step, call = pointer_to(steps, index * steps.shape[1]), calls[index, 0]
-        if call == FILL:
-            target, value = pointer_to(registers, step[0]), values[step[1]]
+    """Run instructions. Constants keep their registers, so only `refill` writes them."""
+    for index in range(n_instructions):
+        row = pointer_to(plan.instructions, index * plan.instructions.shape[1])
+        call = pointer_to(plan.calls, 3 * index)
+        if call[0] == FILL:
+            target, value = pointer_to(registers, row[0]), values[row[1]]
             for i in range(count if refill else 0):
                 target[i] = value
-        elif calls[index, 1] < 0:
-            call_address(call, (count, registers, step, stream))
+        elif call[1] < 0:
+            call_address(call[0], (count, registers, row, stream))
         else:
-            _estimate(
-                call, step, calls[index, 1], calls[index, 2], count, stride, registers, stream
-            )
+            _estimate(call, row, count, plan.stride, registers, stream)

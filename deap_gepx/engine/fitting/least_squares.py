@@ -15,9 +15,8 @@ def linear_weights(totals: np.ndarray, n_parts: int, epsilon: float) -> np.ndarr
         own, fitted = totals[program], weights[program]
         means, products = own[2 : 2 + n], own[2 + n :].reshape(n, n)
         for j in range(n_parts):
-            if (
-                products[j, j] <= own[1] * (16 * epsilon * means[j]) ** 2
-            ):  # constant but for rounding
+            rounding = own[1] * (16 * epsilon * means[j]) ** 2
+            if products[j, j] <= rounding:  # the part is constant
                 products[j, j] = 0.0
         solve_normal(products, n_parts, n_parts, n_parts, 0.0, factor, fitted[1:])
         fitted[0] = means[n_parts]

@@ -6,18 +6,19 @@ import numpy as np
 
 from deap_gepx._checks import FLOAT64
 from deap_gepx._jit.intrinsics import keep_alive, pointer_to, stack_cell
-from deap_gepx._jit.policy import Pointer, allocating, helper, kernel, summing
+from deap_gepx._jit.policy import Bare, Pointer, allocating, helper, inline, kernel, summing
 from deap_gepx.engine.fitting.cholesky import solve_normal
 from deap_gepx.engine.fitting.jacobian import (
     N_RESERVED,
     SEED,
+    Plan,
     derivative_kernels,
     plan_backward,
     plan_forward,
     run_plan,
 )
-from deap_gepx.engine.tiles import aligned
-from deap_gepx.ir.batch import Batch
+from deap_gepx.engine.tiles import Environment, aligned
+from deap_gepx.ir.batch import Batch, BatchArrays
 from deap_gepx.primitives.table import CONSTANT, INPUT
 from deap_gepx.primitives.user.callbacks import guarded
 
@@ -92,10 +93,11 @@ def _parameters(
 
 @helper
 def _rescale(
-    nodes: np.ndarray, symbols: np.ndarray, parameter_of: np.ndarray, n_linear: int,
-    measured: np.ndarray, fitted: np.ndarray, change: np.ndarray, scales: np.ndarray,
+    plan: Plan, parameter_of: np.ndarray, n_linear: int, measured: np.ndarray, fitted: np.ndarray,
+    change: np.ndarray, scales: np.ndarray,
 ) -> None:  # fmt: skip
     """Correct the steps of a term's constants, whose derivatives were taken under an old weight."""
+    nodes, symbols = plan.nodes, plan.symbols
     scales[:] = 1.0
     for node in range(len(nodes) - 1, -1, -1):
         arity, first = symbols[nodes[node, 0]].arity, nodes[node, 1]
@@ -112,33 +114,46 @@ def _move(
     target: np.ndarray, source: np.ndarray, parameter_of: np.ndarray, change: np.ndarray, count: int
 ) -> None:
     for node in range(len(source)):
-        moved = (
-            source[node] + change[parameter_of[node]] if 0 <= parameter_of[node] < count else np.nan
-        )
+        parameter = parameter_of[node]
+        moved = source[node] + change[parameter] if 0 <= parameter < count else np.nan
         target[node] = moved if abs(moved) < np.inf else source[node]
+
+
+@inline
+def _load_inputs(
+    plan: Plan, environment: Environment, start: int, count: int, registers: Pointer
+) -> None:
+    columns, column_of = environment.columns, environment.column_of
+    for node in range(len(plan.nodes)):
+        symbol, home = plan.symbols[plan.nodes[node, 0]], plan.home[node]
+        if symbol.role == INPUT and home == (N_RESERVED + node) * plan.stride:
+            source = pointer_to(columns, column_of[symbol.column] * columns.shape[1] + start)
+            _copy(source, pointer_to(registers, home), count)
+
+
+@helper
+def _copy(source: Pointer, target: Pointer, count: int) -> None:
+    for i in range(count):
+        target[i] = source[i]
 
 
 @kernel
 def _fit(
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-    symbols: np.ndarray, addresses: np.ndarray, in_python: bool, column_of: np.ndarray,
-    data: np.ndarray, targets: np.ndarray, root_weights: np.ndarray,
-    n_weights: int, iterations: int, tolerance: float, errors: np.ndarray, stop: np.ndarray,
+    batch: BatchArrays, bare_environment: Bare, problem: Bare, n_weights: int, iterations: int,
+    tolerance: float, errors: np.ndarray, stop: np.ndarray,
 ) -> None:  # fmt: skip
-    n_rows, n_outputs, width = data.shape[1], outputs.shape[1], nodes.shape[1]
-    tile = n_rows if in_python else min(n_rows, _TILE)
-    stride, stream = (tile + 15) // 8 * 8, stack_cell(np.uint64(0))
+    nodes, values, starts, outputs, symbols = batch
+    environment, (data, targets, root_weights) = Environment(*bare_environment), problem
+    addresses, n_rows = environment.addresses, data.shape[1]
+    tile = n_rows if environment.in_python else min(n_rows, _TILE)
+    stride, stream = (tile + 15) // 8 * 8, stack_cell(np.uint64(environment.seed))
     memory = aligned(0, data.dtype)
     for program in range(len(outputs)):
-        own, best = (
-            nodes[starts[program] : starts[program + 1]],
-            values[starts[program] : starts[program + 1]],
-        )
+        span = slice(starts[program], starts[program + 1])
+        own, best = nodes[span], values[span]
         parameter_of, n_linear, n = _parameters(own, symbols, n_weights)
-        steps = np.empty((len(own) * 2 * width, width + 1), np.int32)
-        calls, places = np.empty((len(steps), 3), np.int64), np.empty((2, len(own)), np.int64)
-        home, adjoint, columns = places[0], places[1], np.empty(n + 1, np.int64)
-        n_forward = plan_forward(own, symbols, addresses, stride, home, steps, calls)
+        plan, n_forward = plan_forward(own, symbols, addresses, stride)
+        home, columns = plan.home, np.empty(n + 1, np.int64)
         matrices = np.zeros((3, n + 1, n + 2))
         accepted, products, factor = matrices[0], matrices[1], matrices[2]
         trial, base, change = best.copy(), best.copy(), np.zeros(n + 1)
@@ -146,45 +161,25 @@ def _fit(
 
         for iteration in range(iterations + 1 if n else 1):
             products[:] = 0.0
-            for output in range(n_outputs):
-                root, n_steps, end = (
-                    outputs[program, output],
-                    n_forward,
-                    (N_RESERVED + len(own)) * stride,
-                )
+            for output in range(outputs.shape[1]):
+                root = outputs[program, output]
+                used, end = n_forward, (N_RESERVED + len(own)) * stride
                 columns[:] = -1
                 if iteration < iterations or n_linear:  # or else the error is enough
-                    n_steps, end = plan_backward(
-                        own, root, parameter_of, symbols, addresses, stride, home, adjoint,
-                        columns[:n], steps, calls, n_forward,
-                    )  # fmt: skip
+                    used, end = plan_backward(plan, used, addresses, root, parameter_of, columns)
                 columns[n] = end
                 if len(memory) < end + stride:
-                    memory = aligned(2 * (end + stride), data.dtype)
+                    memory = aligned(max(end + stride, 2 * len(memory)), data.dtype)
                 registers = pointer_to(memory, 0)
                 for start in range(0, n_rows, tile):
                     if stop[0]:
                         return
-                    count = min(tile, n_rows - start)
-                    for node in range(len(own)):
-                        symbol = symbols[own[node, 0]]
-                        if symbol.role == INPUT and home[node] == (N_RESERVED + node) * stride:
-                            _load(
-                                data,
-                                column_of[symbol.column] * n_rows + start,
-                                count,
-                                registers,
-                                home[node],
-                            )
-                    _load(root_weights, start, count, registers, SEED * stride)
-                    run_plan(
-                        steps, calls, n_steps, trial, start == 0, count, stride, registers, stream
-                    )
+                    count, weight = min(tile, n_rows - start), pointer_to(root_weights, start)
+                    _load_inputs(plan, environment, start, count, registers)
+                    _copy(weight, pointer_to(registers, SEED * stride), count)
+                    run_plan(plan, used, trial, start == 0, count, registers, stream)
                     result, residual = pointer_to(registers, home[root]), pointer_to(registers, end)
-                    target, weight = (
-                        pointer_to(targets, output * n_rows + start),
-                        pointer_to(root_weights, start),
-                    )
+                    target = pointer_to(targets, output * n_rows + start)
                     for i in range(count):
                         residual[i] = weight[i] * (target[i] - result[i])
                     _accumulate_products(registers, columns, count, products)
@@ -203,22 +198,13 @@ def _fit(
                 break
             else:
                 damping = max(damping * 20, 1e-3)
-            promised = accepted[n, n] - solve_normal(
-                accepted, n, n, n_linear, damping, factor, change
-            )
-            if not promised < error * (1 - tolerance * 1e-2):
+            promised = solve_normal(accepted, n, n, n_linear, damping, factor, change)
+            if not accepted[n, n] - promised < error * (1 - tolerance * 1e-2):
                 break
-            _rescale(own, symbols, parameter_of, n_linear, base, best, change, trial)
+            _rescale(plan, parameter_of, n_linear, base, best, change, trial)
             _move(trial, base, parameter_of, change, n)
         errors[program] = error
     keep_alive(memory)
-
-
-@helper
-def _load(source: np.ndarray, start: int, count: int, registers: Pointer, offset: int) -> None:
-    old, new = pointer_to(source, start), pointer_to(registers, offset)
-    for i in range(count):
-        new[i] = old[i]
 
 
 def fit_constants(
@@ -240,14 +226,13 @@ def fit_constants(
     if values.dtype == object:
         raise ValueError("constants can be tuned only in an untyped primitive set of numbers")
     addresses, errors = derivative_kernels(table, kernels), np.empty(len(outputs))
+    environment = tuple(Environment(addresses, kernels.in_python, problem.columns, column_of, 0))
 
     def task(first: int, last: int, stop: np.ndarray) -> None:
-        guarded(
-            _fit, nodes, values, starts[first : last + 1], outputs[first:last], table.symbols,
-            addresses, kernels.in_python, column_of, *problem, n_weights, iterations, tolerance,
-            errors[first:last], stop,
-        )  # fmt: skip
+        part = nodes, values, starts[first : last + 1], outputs[first:last], table.symbols
+        data, own = tuple(problem), errors[first:last]
+        guarded(_fit, part, environment, data, n_weights, iterations, tolerance, own, stop)
 
-    work = 4 * iterations * int(starts[-1] - starts[0]) * problem.columns.shape[1]
+    work = 4 * iterations * batch.n_nodes * problem.columns.shape[1]
     kernels.in_parallel(task, len(outputs), work, n_threads)
     return errors

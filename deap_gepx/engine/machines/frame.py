@@ -7,14 +7,14 @@ row is a step: a function's code, the connector that it writes, and the register
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import helper, kernel
+from deap_gepx._jit.policy import Bare, helper, kernel
 from deap_gepx._jit.randomness import below, substream
-from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch
+from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
 from deap_gepx.ir.lowering import put_leaf
 from deap_gepx.primitives.table import FUNCTION, SymbolTable
 
@@ -32,11 +32,11 @@ class Wiring(NamedTuple):
     first_constant: int
     header: int
     n_read_only: int
-    n_inputs: int
     # How many of the first connectors are overwritten by inputs.
     n_loaded: int
     first_input_code: int
     literal: int
+    start: np.ndarray  # the connectors' first values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,13 +58,9 @@ class Frame:
             raise ValueError("a register machine needs a primitive set of numbers")
         if self.input_mode != "read_only" and n_inputs > n_connectors:
             raise ValueError(f"{n_inputs} inputs do not fit in {n_connectors} connectors")
-        if (
-            not isinstance(self.n_outputs, int | np.integer)
-            or not 0 < self.n_outputs <= n_connectors
-        ):
-            raise ValueError(
-                f"outputs={self.n_outputs!r} must be from 1 to the {n_connectors} connectors"
-            )
+        outputs = self.n_outputs
+        if not isinstance(outputs, int | np.integer) or not 0 < outputs <= n_connectors:
+            raise ValueError(f"outputs={outputs!r} must be from 1 to the {n_connectors} connectors")
         if self.n_registers > MAX_REGISTERS:
             raise ValueError(f"{self.n_registers} registers are over the limit, {MAX_REGISTERS}")
 
@@ -77,19 +73,13 @@ class Frame:
         return self.n_read_only + len(self.connectors)
 
     @functools.cached_property
-    def wiring(self) -> tuple[int, ...]:
-        """A plain tuple, which numba takes far more quickly than a named one."""
+    def wiring(self) -> Wiring:
         table, header = self.table, self.first_constant + self.n_constants
-        n_inputs = len(table.inputs)
-        n_loaded = n_inputs * (self.input_mode != "read_only")
-        fields = (self.first_constant, header, self.n_read_only, n_inputs, n_loaded)
-        return tuple(Wiring(*fields, table.n_functions, table.literal))
+        n_loaded = len(table.inputs) * (self.input_mode != "read_only")
+        places = self.first_constant, header, self.n_read_only, n_loaded
+        return Wiring(*places, table.n_functions, table.literal, np.array(self.connectors, float))
 
-    @functools.cached_property
-    def start(self) -> np.ndarray:
-        return np.array(self.connectors, np.float64)
-
-    def step_row(self, step: Any) -> list[float]:
+    def step_row(self, step: object) -> list[float]:
         """Check a step and return its row."""
         if not isinstance(step, Sequence) or isinstance(step, str) or len(step) != 3:
             raise TypeError(f"{step!r} is not a Step(function, args, target)")
@@ -107,7 +97,7 @@ class Frame:
                 raise ValueError(f"{step!r}: there is no {kind} {index!r}; the last is {count - 1}")
         return [code, target, *args] + [0] * (table.max_arity - len(args))
 
-    def matrix(self, constants: Sequence[float], steps: Iterable[Any]) -> np.ndarray:
+    def matrix(self, constants: Sequence[float], steps: Iterable[object]) -> np.ndarray:
         rows = [self.step_row(step) for step in steps]
         header = self.first_constant + self.n_constants
         matrix = np.zeros((header + len(rows), ARGS + self.table.max_arity))
@@ -116,6 +106,10 @@ class Frame:
         if rows:
             matrix[header:] = rows
         return matrix
+
+
+# `Machines` as kernels take them, with the `Wiring` in place of the frame.
+MachineArrays = tuple[Bare, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Machines(NamedTuple):
@@ -127,8 +121,12 @@ class Machines(NamedTuple):
     chosen: np.ndarray
     n_runs: np.ndarray
 
+    @property
+    def arrays(self) -> MachineArrays:
+        return tuple(self.frame.wiring), self.sites, self.lengths, self.chosen, self.n_runs
 
-def checked_runs(steps: Any) -> int:
+
+def checked_runs(steps: object) -> int:
     if not isinstance(steps, int | np.integer) or not 0 <= steps <= MAX_RUNS:
         raise ValueError(f"steps={steps!r} must be a whole number from 0 to {MAX_RUNS}")
     return int(steps)
@@ -170,11 +168,11 @@ def mark_effective(
 @kernel
 def effective_steps(
     sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, symbols: np.ndarray,
-    wiring: tuple[int, ...], n_registers: int, n_outputs: int, in_order: bool,
+    wiring: Bare, n_outputs: int, in_order: bool,
 ) -> np.ndarray:  # fmt: skip
     wires = Wiring(*wiring)
     effective = np.zeros((len(chosen), sites.shape[1] - wires.header), np.bool_)
-    live = np.empty(n_registers, np.bool_)
+    live = np.empty(wires.n_read_only + len(wires.start), np.bool_)
     for i in range(len(chosen)):
         steps = sites[chosen[i], wires.header : lengths[chosen[i]]]
         mark_effective(steps, symbols, wires.n_read_only, n_outputs, in_order, live, effective[i])
@@ -183,7 +181,7 @@ def effective_steps(
 
 @helper
 def _read(
-    register: int, machine: np.ndarray, start: np.ndarray, holders: np.ndarray, wires: Wiring,
+    register: int, machine: np.ndarray, holders: np.ndarray, wires: Wiring,
     nodes: np.ndarray, values: np.ndarray, at: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Return the node that holds a register, making a leaf if need be, and the next node."""
@@ -197,19 +195,17 @@ def _read(
     elif connector < wires.n_loaded:
         put_leaf(nodes, values, at, wires.first_input_code + connector, 0.0, -1)
     else:
-        put_leaf(nodes, values, at, wires.literal, start[connector], -1)
+        put_leaf(nodes, values, at, wires.literal, wires.start[connector], -1)
     return at, at + 1
 
 
 @kernel
-def _lower(
-    sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, n_runs: np.ndarray,
-    symbols: np.ndarray, wiring: tuple[int, ...], start: np.ndarray, shuffled: bool, seed: int,
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-) -> None:  # fmt: skip
+def _lower(machines: MachineArrays, shuffled: bool, seed: int, batch: BatchArrays) -> None:
+    wiring, sites, lengths, chosen, n_runs = machines
+    nodes, values, starts, outputs, symbols = batch
     wires, n_outputs = Wiring(*wiring), outputs.shape[1]
-    live = np.empty(wires.n_read_only + len(start), np.bool_)
-    holders, order = np.empty(len(start), np.int64), np.empty(n_runs.max(), np.int64)
+    live = np.empty(wires.n_read_only + len(wires.start), np.bool_)
+    holders, order = np.empty(len(wires.start), np.int64), np.empty(n_runs.max(), np.int64)
     for program in range(len(chosen)):
         machine = sites[chosen[program]]
         steps = machine[wires.header : lengths[chosen[program]]]
@@ -228,38 +224,33 @@ def _lower(
             step = steps[order[i]]
             code = int(step[FUNCTION_CODE])
             arity = symbols[code].arity
-            final = at
+            last = at
             for k in range(arity):
                 connector = int(step[ARGS + k]) - wires.n_read_only
-                final += connector < 0 or holders[connector] < 0
+                last += connector < 0 or holders[connector] < 0
             for k in range(arity):
-                own[final, 1 + k], at = _read(
-                    int(step[ARGS + k]), machine, start, holders, wires, own, own_values, at
-                )
-            own[final, 0], own_values[final] = code, 0.0
-            holders[int(step[TARGET])], at = final, final + 1
+                register = int(step[ARGS + k])
+                own[last, 1 + k], at = _read(register, machine, holders, wires, own, own_values, at)
+            own[last, 0], own_values[last] = code, 0.0
+            holders[int(step[TARGET])], at = last, last + 1
         for k in range(n_outputs):
-            outputs[program, k], at = _read(
-                len(live) - n_outputs + k, machine, start, holders, wires, own, own_values, at
-            )
+            register = len(live) - n_outputs + k
+            outputs[program, k], at = _read(register, machine, holders, wires, own, own_values, at)
         starts[program + 1] = starts[program] + at
 
 
 def lower_machines(machines: Machines, n_outputs: int, shuffled: bool, seed: int) -> Batch:
     """Return what the last `n_outputs` connectors hold after a run in order, or one random draw."""
-    frame, chosen, n_runs = machines.frame, machines.chosen, machines.n_runs
-    table, longest = frame.table, int(n_runs.max())
-    if longest * (1 + table.max_arity) > MAX_NODES:
-        limit = MAX_NODES // (1 + table.max_arity)
-        raise ValueError(f"{longest} steps are too many for one Program; the limit is {limit}")
-    n_nodes = int(n_runs.sum()) * (1 + table.max_arity) + len(chosen) * n_outputs
-    batch = empty_batch(table, len(chosen), n_nodes, n_outputs)
-    _lower(*machines[1:], table.symbols, frame.wiring, frame.start, shuffled, seed, *batch[1:])
+    table, n_runs = machines.frame.table, machines.n_runs
+    total, limit = int(n_runs.sum()), MAX_NODES // (1 + table.max_arity)
+    if total > limit and n_runs.max() > limit:
+        raise ValueError(f"{n_runs.max()} steps are too many for one Program; the limit is {limit}")
+    n_nodes = total * (1 + table.max_arity) + len(n_runs) * n_outputs
+    batch = empty_batch(table, len(n_runs), n_nodes, n_outputs)
+    _lower(machines.arrays, shuffled, seed, batch.arrays)
     return batch
 
 
 def one_machine(frame: Frame, matrix: np.ndarray, n_runs: int) -> Machines:
-    sites = np.array(matrix[None])
-    return Machines(
-        frame, sites, np.array([len(matrix)]), np.zeros(1, np.int64), np.array([n_runs])
-    )
+    sites, lengths = np.array(matrix[None]), np.array([len(matrix)])
+    return Machines(frame, sites, lengths, np.zeros(1, np.int64), np.array([n_runs]))
