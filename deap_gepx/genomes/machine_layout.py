@@ -164,9 +164,9 @@ class MachineLayout(Layout):
 
     def effective(self, population: Population, chosen: np.ndarray) -> np.ndarray:
         """Mark each machine's steps that can reach an output."""
-        frame, sites, lengths = self.frame, population.sites, population.lengths
-        registers = (frame.wiring, frame.n_registers, self.outputs, self.has_fixed_order)
-        return effective_steps(sites, lengths, chosen, self.table.symbols, *registers)
+        sites, lengths, wiring = population.sites, population.lengths, tuple(self.frame.wiring)
+        symbols, in_order = self.table.symbols, self.has_fixed_order
+        return effective_steps(sites, lengths, chosen, symbols, wiring, self.outputs, in_order)
 
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.constant_rows, VALUE]
