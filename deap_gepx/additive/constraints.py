@@ -45,11 +45,7 @@ def _is_well_nested(sites: np.ndarray, forbidden: np.ndarray, symbols: np.ndarra
 
 class Constraints:
     def __init__(
-        self,
-        table: SymbolTable,
-        max_size: int,
-        forbidden: Mapping[str, Sequence[str]],
-        n_rows: int,
+        self, table: SymbolTable, max_size: int, forbidden: Mapping[str, Sequence[str]], n_rows: int
     ) -> None:
         if table.n_functions >= MAX_FUNCTIONS or not table.inputs:
             raise ValueError(f"editing needs an input, and fewer than {MAX_FUNCTIONS} functions")

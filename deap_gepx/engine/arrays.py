@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import (
-    FLOAT64,
-    is_number,
-)
+from deap_gepx._checks import FLOAT64, is_number
 from deap_gepx.engine.reference import python_steps
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.pset import explain_uncalled

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import (
-    FLOAT64,
-)
+from deap_gepx._checks import FLOAT64
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.engine.scalar import released, run_case
 from deap_gepx.primitives.table import Kernels, SymbolTable

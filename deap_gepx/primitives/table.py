@@ -12,9 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from deap_gepx._checks import (
-    is_number,
-)
+from deap_gepx._checks import is_number
 from deap_gepx._jit.threads import Task, in_parallel
 from deap_gepx.primitives.builtins import resolve
 from deap_gepx.primitives.portable import Portable

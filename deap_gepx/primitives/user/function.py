@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._checks import (
-    FLOAT64,
-)
+from deap_gepx._checks import FLOAT64
 from deap_gepx.primitives.record import declared
 from deap_gepx.primitives.user.callbacks import Kernel, call_kernel, python_kernel
 from deap_gepx.primitives.user.captured import Captured, python_function
