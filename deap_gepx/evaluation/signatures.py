@@ -29,6 +29,8 @@ _WORDS = {
     "individual": "ind individual",
 }
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+# These yield to the other words of a name, as in `expected_output` and `predicted_label`.
+_NOUNS = {"out", "output", "score", "prob", "proba", "probability", "model", "label"}
 _USUAL_ORDER = ("outputs", "targets", "individual")
 
 
@@ -48,7 +50,10 @@ def _meaning(name: str) -> str | None:
         if len(word) > 1 or len(words) == 1 or words[0] == "y"
         for spelling in (word, word.removesuffix("s"), word.removeprefix("y"))
     )
-    found = {_MEANINGS[spelling] for spelling in spellings if spelling in _MEANINGS}
+    known = _MEANINGS.keys() & spellings
+    found = {_MEANINGS[word] for word in known - _NOUNS or known}
+    if found >= {"outputs", "targets"}:
+        raise ValueError(f"{name} could mean either: call them outputs and targets")
     return found.pop() if len(found) == 1 else None
 
 

@@ -70,18 +70,22 @@ def _reach(function: Any) -> Reach:
     return Reach(function, through_objects=True, closed=is_installed)
 
 
+def _mark_of(function: Any) -> Any:
+    """Return what tells one function's code from another's, in any process."""
+    code = getattr(function, "__code__", None)
+    return code and (code.co_code, code.co_names, code.co_consts)
+
+
+def _code_of(function: Any) -> list[Any]:
+    return list(map(_mark_of, _reach(function).functions))
+
+
 def _pickled(place: Place) -> bytes | None:
-    """Return the bytes of a setting, or None for code, a generator or what holds other places."""
+    """Return the bytes of a setting, or None for a generator or an object of other places."""
     value = place.read()
-    is_open = types.ModuleType | types.CodeType | types.SimpleNamespace | functools.partial | type
-    is_code = isinstance(value, types.FunctionType | types.MethodType)
-    if (
-        value is None
-        or not place.is_set
-        or isinstance(value, is_open)
-        or is_code
-        or is_random(value)
-    ):
+    is_open = types.ModuleType | types.CodeType | types.SimpleNamespace | types.MethodType | type
+    parts = _reach(value).values if isinstance(value, functools.partial) else [value]
+    if not place.is_set or isinstance(value, is_open) or any(map(is_random, parts)):
         return None
     if hasattr(value, "__dict__") and not any(map(is_installed, type(value).__mro__[:-1])):
         return None
@@ -91,21 +95,22 @@ def _pickled(place: Place) -> bytes | None:
 
 
 def settings_of(function: Any) -> Settings:
-    """Return the data that a function reads from users' modules, closures and objects."""
+    """Return what a function reads from users' modules, closures and objects."""
     return {place.path: place.read() for place in _reach(function).places if _pickled(place)}
 
 
 def adopt(function: Any, settings: Settings) -> None:
     """Make `function` read here what it reads in the process that sent it."""
     for place in _reach(function).places:
-        value = settings.get(place.path)
-        if value is not None and value is not place.read() and dumps(value) != _pickled(place):
-            place.write(value)
-
-
-def _code_of(function: Any) -> list[Any]:
-    codes = (function.__code__ for function in _reach(function).functions)
-    return [(code.co_code, code.co_names, code.co_consts) for code in codes]
+        here = place.read()
+        if (value := settings.get(place.path, here)) is here:
+            continue
+        if not isinstance(value, types.FunctionType):
+            if dumps(value) != _pickled(place):
+                place.write(value)
+        elif _mark_of(value) != _mark_of(here):
+            place.write(value)  # it leads to other places
+            return adopt(function, {path: x for path, x in settings.items() if path != place.path})
 
 
 def this_process() -> tuple[str, int]:

@@ -148,7 +148,16 @@ SQUARE = gx.Program.from_prefix("mul x x", gx.PrimitiveSet(["x"], ["mul"]))
 
 @pytest.mark.parametrize(
     "names",
-    ["target, output", "y_true, y_pred", "actual, predicted", "obs, sim", "y, y_hat", "truth, b"],
+    [
+        "target, output",
+        "y_true, y_pred",
+        "actual, predicted",
+        "obs, sim",
+        "y, y_hat",
+        "truth, b",
+        "true_prob, predicted_label",
+        "expected_output, model_output",
+    ],
 )
 @pytest.mark.parametrize("per_case", [False, True])
 def test_names_say_which_argument_is_the_truth(names, per_case):
@@ -159,7 +168,15 @@ def test_names_say_which_argument_is_the_truth(names, per_case):
         assert gx.Evaluator([2], [8], gx.rubric(function, per_case=per_case))(SQUARE) == (0.5,)
 
 
-@pytest.mark.parametrize("function", [lambda y, f: 0, lambda observed, expected: 0])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda y, f: 0,
+        lambda observed, expected: 0,
+        lambda expected_output, actual_output: 0,
+        lambda true_fit, b: 0,
+    ],
+)
 def test_names_that_could_mean_either_are_refused(function):
     with pytest.raises(ValueError, match="call them outputs and targets"):
         gx.rubric(function)

@@ -52,3 +52,47 @@ def test_workers_take_on_the_callers_settings(method, tmp_path):
     (tmp_path / "main.py").write_text(SCRIPT)
     lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
     assert list(map(eval, lines.split())) == [True] * 9
+
+
+CHANGES = """
+import dataclasses, functools, multiprocessing, operator, sys, warnings
+import deap_gepx as gx
+import model
+
+warnings.simplefilter("ignore")
+@dataclasses.dataclass(slots=True, frozen=True)
+class Gain:
+    k: float
+def amplified(a): return gain.k * a
+
+if __name__ == "__main__":
+    gain, pset = Gain(2.0), gx.PrimitiveSet(["x"], [model.processed, amplified])
+    gene = gx.PrefixChromosome.from_symbols("amplified processed x", pset)
+    evaluator = gx.Evaluator([1, 2], [0, 0], "mae")
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        for change in (
+            "pass",
+            "model.CAP = None",
+            "model.shift = functools.partial(operator.add, 5)",
+            "model.helper = lambda a: 3 * a",
+            "gain = Gain(4.0)",
+        ):
+            exec(change)
+            print(*pool.map_async(evaluator, [gene]).get(100)[0])
+"""
+PROCESSED = """
+import functools, operator
+CAP, shift = 1.0, functools.partial(operator.add, 1)
+def helper(a): return a
+def processed(a): return helper(shift(a if CAP is None else min(a, CAP)))
+"""
+
+
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_workers_follow_none_partials_functions_and_slots(method, tmp_path):
+    (tmp_path / "model.py").write_text(PROCESSED)
+    (tmp_path / "main.py").write_text(CHANGES)
+    lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
+    assert list(map(float, lines.split())) == [4, 5, 13, 39, 78]

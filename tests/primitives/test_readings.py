@@ -1,12 +1,14 @@
 """A function of one row gets one row, one of arrays gets all rows, and one of either is refused."""
 
 import pickle
+from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
 from deap import gp
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import deap_gepx as gx
 
@@ -42,6 +44,9 @@ OF_A_ROW = [
     lambda a, b: np.sort([a, b])[0],
     lambda a, b: a - np.median([a, b, a * b]),
     lambda a, b: special.logsumexp([a, b]),
+    lambda a, b: np.stack([a, b]).std(),
+    lambda a, b: float(mpmath.besselj(abs(a), abs(b))),
+    lambda a, b: float(Fraction(abs(a)) ** Fraction(b)),
     lambda a, b: special.beta(abs(a), abs(b)),
     gx.primitive(columns=False)(lambda a, b: a - np.mean(b)),
 ]
@@ -64,6 +69,8 @@ OF_ARRAYS = [
     lambda x: np.mean(x),
     np.cumsum,
     stats.rankdata,
+    lambda x: np.where(abs(stats.zscore(x)) > 3, 2.0, 1.0),
+    lambda x: np.where(abs(x - np.median(x)) > 3 * np.std(x), np.median(x), x),
     gx.primitive(columns=True)(lambda x: x / np.linalg.norm(x)),
 ]
 
@@ -87,6 +94,8 @@ def test_a_function_of_arrays_gets_all_rows_in_order(function):
     [
         lambda a, b: a - np.mean(b),
         lambda a, b: np.dot(a, b),
+        lambda a, b: a * np.vdot(a, b),
+        lambda a, b: np.average(a, weights=abs(b)) * b,
         lambda a, b: 1.0 if np.any(b == 0) else a / b,
         lambda a, b: b * a / np.max(np.abs(a)),
     ],
@@ -127,6 +136,25 @@ def test_a_window_arrives_as_a_whole_number(function):
     # A search also writes these.
     assert evaluator(gp.PrimitiveTree.from_string("f(ARG0, ARG0)", pset)) == (gx.WORST,)
     assert evaluator(gp.PrimitiveTree.from_string("f(1.5, 2)", pset))[0] < gx.WORST
+
+
+@pytest.mark.parametrize("columns", [None, True])
+@pytest.mark.parametrize(
+    ("function", "constant"),
+    [
+        (lambda x, p: np.minimum(x, np.quantile(x, p)), 0.9),
+        (lambda x, n: pd.Series(x).rolling(n).skew().fillna(0).to_numpy(), 9),
+        (lambda x, n: signal.savgol_filter(x, int(n), 2), 7),
+        (lambda x, n: signal.medfilt(x, n), 3),
+        (lambda x, alpha: pd.Series(x).ewm(alpha=alpha).mean().to_numpy(), 0.3),
+    ],
+)
+def test_a_function_of_arrays_that_takes_only_some_constants(function, constant, columns):
+    declared = gx.primitive(columns=columns)(function)
+    tree, pset = tree_of(f"f(ARG0, {constant})", (declared, 2))
+    evaluator = gx.Evaluator(A, function(A, constant), pset=pset)
+    assert evaluator(tree) == evaluator.subset([9, 500, 3])(tree) == (0,)
+    assert evaluator(gp.PrimitiveTree.from_string("f(ARG0, -3)", pset)) == (gx.WORST,)
 
 
 def test_a_typed_set_reads_functions_alike():

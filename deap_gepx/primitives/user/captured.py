@@ -78,6 +78,13 @@ def is_random(value: Any) -> bool:
     return owner is random or owner is np.random or isinstance(owner, _GENERATORS)
 
 
+def _is_opaque(value: Any) -> bool:
+    """Tell whether this is a class or an object to call, whose code `Reach` does not follow."""
+    is_plain = isinstance(value, types.FunctionType | types.BuiltinFunctionType | np.ufunc)
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return callable(value) and not is_plain and package not in _LIBRARIES
+
+
 class Place(NamedTuple):
     """An entry of a namespace, or an attribute. `path` leads to it from the first function."""
 
@@ -95,8 +102,9 @@ class Place(NamedTuple):
     def write(self, value: Any) -> None:
         if type(self.holder) is dict:
             self.holder[self.path[-1]] = value
-        else:
-            setattr(self.holder, self.path[-1], value)
+        else:  # also in a frozen dataclass
+            assign = setattr if isinstance(self.holder, type) else object.__setattr__
+            assign(self.holder, self.path[-1], value)
 
     @property
     def is_set(self) -> bool:
@@ -189,8 +197,10 @@ class Reach:
                 if isinstance(method, types.FunctionType):
                     self._visit(method, names, (*path, name))
                     self._visit_members(value, kind, names_in(method), path)
-                else:
+                elif not isinstance(member, types.MemberDescriptorType):
                     self._enter(base, name, names, (*path, "class"))
+                elif value is not kind:  # a slot
+                    self._enter(value, name, names, path)
 
 
 def _contents(value: Any) -> Any:
@@ -256,10 +266,14 @@ class Captured:
         return any(step.opname == "PUSH_EXC_INFO" for step in self.instructions())
 
     def counts(self) -> bool:
-        """Tell whether the function loops or makes integers, and so may never end on huge input."""
+        """Tell whether it may never end on huge input: it loops, or makes integers or objects."""
         names = {name for function in self.functions for name in names_in(function)}
         loops = any("JUMP_BACKWARD" in step.opname for step in self.instructions())
-        return loops or bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
+        return (
+            loops
+            or any(map(_is_opaque, self.frozen))
+            or bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
+        )
 
     def has_effects(self) -> bool:
         """Tell whether the function can draw random numbers or assign to an outer variable."""

@@ -9,6 +9,7 @@ import contextlib
 import enum
 import functools
 import itertools
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +28,8 @@ _SMALL_EDGES = (0.0, 1.0, -1.0, 2.0, -3.0, 0.5, -0.25, 7.0, np.nan)
 _MAX_LINES_FOR_A_ROW, _MAX_LINES_FOR_ARRAYS = 20_000, 1_000_000
 # Longer than the usual lags and windows.
 _LONG = 2000
-# What stands for a constant. It suits a window, a lag or a degree.
-_CONSTANT = 2
+# How NumPy refuses to stack an array and a number. With other words, the user is asked.
+_CANNOT_STACK = re.compile("inhomogeneous|input arrays must have the same shape")
 _MAX_PATTERNS = 64
 
 # For each operand, whether it is an array and not a number.
@@ -79,6 +80,7 @@ class Probes:
     def __init__(self, function: Callable[..., Any], arity: int, captured: Captured) -> None:
         self._function, self._arity, self._counts = function, arity, captured.counts()
         self._patterns: dict[int, list[Pattern]] = {}
+        self._refusal = ""
 
     def _attempt(self, call: Any, operands: Sequence[Any], max_lines: int) -> Any:
         """Return ``call(function, operands)``, or None if it raises or goes on and on."""
@@ -93,7 +95,8 @@ class Probes:
             if self._counts:
                 sys.settrace(count)
             return call(self._function, operands)
-        except (Exception, _Endless):  # probing asks precisely whether this call works
+        except (Exception, _Endless) as error:  # probing asks precisely whether this call works
+            self._refusal = str(error)
             return None
         finally:
             if self._counts:
@@ -141,12 +144,21 @@ class Probes:
             columns, results = self.numbers
             again = self._on_rows(np.transpose(columns)[:32])
             return all(type(each) is float for each in again) and agree(results[:32], again)
-        samples = (self._sample(pattern, (40,)) for pattern in self.patterns(1))
+        samples = (each for pattern in self.patterns(1) for each in self._samples(pattern, (40,)))
         return all(agree(self._on_arrays(each), self._on_arrays(each)) for each in samples)
 
-    def _sample(self, pattern: Pattern, shape: tuple[int, ...]) -> list[Any]:
-        rng = np.random.default_rng(1)
-        return [rng.uniform(0.1, 3, shape) if is_array else _CONSTANT for is_array in pattern]
+    def _samples(self, pattern: Pattern, shape: tuple[int, ...]) -> list[list[Any]]:
+        return self._among_constants(
+            np.random.default_rng(1).uniform(0.1, 3, (self._arity, *shape)), pattern
+        )
+
+    def _among_constants(self, columns: Any, pattern: Pattern) -> list[list[Any]]:
+        """Put in constants that suit a lag or a degree, a fraction, or a window and an order."""
+        choices = [2] * self._arity, [0.5] * self._arity, range(2 * self._arity + 3, 3, -2)
+        return [
+            [x if is_array else constant for x, is_array, constant in zip(columns, pattern, each)]
+            for each in choices[: 1 if all(pattern) else None]
+        ]
 
     @functools.cached_property
     def _all_patterns(self) -> list[Pattern]:
@@ -160,7 +172,7 @@ class Probes:
             self._patterns[ndim] = [
                 pattern
                 for pattern in self._all_patterns
-                if self._on_arrays(self._sample(pattern, shape)) is not None
+                if any(self._on_arrays(each) is not None for each in self._samples(pattern, shape))
             ]
         return self._patterns[ndim]
 
@@ -175,10 +187,14 @@ class Probes:
     def mixes_rows(self) -> bool:
         """Whether, given arrays, the result for a row depends on other rows."""
         columns = self.numbers[0] if self.takes_numbers else list(self._rows[:32].T)
+        ordinary = np.array(self._samples(self._all_patterns[0], (_LONG,))[0])
+        with_outliers = ordinary.copy()
+        with_outliers[:, [0, -1]] = 90, -70
         return any(
-            self._mixes_rows(self._sample(pattern, (_LONG,)), 16)
-            or self._mixes_rows([x if on else _CONSTANT for x, on in zip(columns, pattern)], 64)
+            self._mixes_rows(operands, n_tried)
             for pattern in self.patterns(1)
+            for sample, n_tried in ((ordinary, 16), (with_outliers, 2), (columns, 64))
+            for operands in self._among_constants(sample, pattern)
         )
 
     @functools.cached_property
@@ -193,17 +209,32 @@ class Probes:
         candidates = (*columns, np.full(len(results), results[valid.argmax()]))
         return any(agree(results[valid], each[valid]) for each in candidates)
 
+    def _stacks_operands(self) -> bool:
+        def cannot_stack(pattern: Pattern) -> bool:
+            self._refusal = ""
+            self._on_arrays(self._samples(pattern, (40,))[0])
+            return bool(_CANNOT_STACK.search(self._refusal))
+
+        whole, *mixed = self._all_patterns
+        return whole in self.patterns(1) and any(map(cannot_stack, mixed))
+
+    def _has_values_on_arrays(self) -> bool:
+        if not self.patterns(1):
+            return bool(self.patterns(2))
+        samples = (
+            each for pattern in self.patterns(1) for each in self._samples(pattern, (_LONG,))
+        )
+        return any(x is not None and np.isfinite(x).any() for x in map(self._on_arrays, samples))
+
     def reading(self) -> Reading:
         if not self._arity:
             return Reading.OBJECTS
         if not self.takes_numbers:
             return Reading.ARRAYS if self.patterns(1) or self.patterns(2) else Reading.OBJECTS
-        if not np.isfinite(self.numbers[1]).any() and not self.patterns(1):
-            return Reading.ARRAYS if self.patterns(2) else Reading.ROWS
+        if not np.isfinite(self.numbers[1]).any():
+            return Reading.ARRAYS if self._has_values_on_arrays() else Reading.ROWS
         if not self.repeats or not self.mixes_rows:
             return Reading.ROWS
         if self._idles_on_a_row():
             return Reading.ARRAYS
-        working, every = self.patterns(1), self._all_patterns
-        stacks_operands = every[0] in working and working != every
-        return Reading.ROWS if stacks_operands else Reading.EITHER
+        return Reading.ROWS if self._stacks_operands() else Reading.EITHER
