@@ -18,7 +18,7 @@ _USERS_FACTOR = 10
 _NEVER = np.zeros(1, np.bool_)
 
 # Does items `first` to `last`, and gives up once the flag that it is handed is set.
-Task = Callable[[int, int, np.ndarray], None]
+RangeTask = Callable[[int, int, np.ndarray], None]
 
 
 def available_cores() -> int:
@@ -52,7 +52,7 @@ def _ranges(count: int, n_parts: int) -> list[tuple[int, int]]:
 
 
 def in_parallel(
-    task: Task, count: int, work: int, n_threads: int, *, in_python: bool, has_users: bool
+    task: RangeTask, count: int, work: int, n_threads: int, *, in_python: bool, has_users: bool
 ) -> None:
     """Call `task` on ranges that cover `count` items, `work` node-rows in all.
 

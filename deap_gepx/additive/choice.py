@@ -35,9 +35,7 @@ def choose(search: Search, front: list[Formula]) -> int:
 
     sound = [formula for formula in front if not formula.has_pole]
     if search.unexplained > settings.NOISY:
-        sound = [
-            each for each in sound if stays_in_range(outputs(each), outputs(each, search.beyond))
-        ]
+        sound = [f for f in sound if stays_in_range(outputs(f), outputs(f, search.beyond))]
     best = min(sound, key=search.cost)
     error, losses = best.error, objective.loss(outputs(best)[0], objective.target)
     least = min(settings.NEGLIGIBLE[0] * error, settings.NEGLIGIBLE[1] * objective.baseline)
@@ -48,9 +46,8 @@ def choose(search: Search, front: list[Formula]) -> int:
         gains = objective.loss(outputs(formula)[0], objective.target) - losses
         standard_error = np.sqrt(np.sum(objective.weights * gains**2) / n_cases)
         # The more symbols a gain took, the more ways there were to find it by chance.
-        chance = settings.CHANCE * np.sqrt(
-            n_cases * search.price * max(best.size - formula.size, 0)
-        )
+        extra_symbols = max(best.size - formula.size, 0)
+        chance = settings.CHANCE * np.sqrt(n_cases * search.price * extra_symbols)
         slack = max(least, min(most, max(settings.STANDARD_ERRORS, chance) * standard_error))
         return formula is best or formula.error <= max(error + slack, objective.floor)
 

@@ -70,9 +70,8 @@ class Climber:
         if not np.isfinite(values).all():
             return Model(tuple(terms), np.zeros(len(terms) + 1), np.inf)
         if near is None:
-            near = np.full(
-                len(objective.target), objective.loss.constant(objective.weights @ objective.target)
-            )
+            mean = objective.weights @ objective.target
+            near = np.full(len(objective.target), objective.loss.constant(mean))
         best = Model(tuple(terms), np.zeros(len(terms) + 1), np.inf, values, near)
         for _ in range(1 if objective.loss.is_quadratic else settings.REWEIGHTINGS):
             weights, losses, residual = regress(values, objective.problem(best.outputs))
@@ -91,14 +90,10 @@ class Climber:
                 break
         if len(terms) == self.n_free or best.error == np.inf:
             return best
-        rises = (
-            np.log1p(losses / max(residual, objective.floor))
-            if objective.loss.is_regression
-            else losses
-        )
-        margins = (rises - self.price * (settings.TERM_OVERHEAD + np.array(list(map(len, terms)))))[
-            self.n_free :
-        ]
+        if objective.loss.is_regression:
+            losses = np.log1p(losses / max(residual, objective.floor))
+        sizes = settings.TERM_OVERHEAD + np.array(list(map(len, terms)))
+        margins = (losses - self.price * sizes)[self.n_free :]
         if margins.min() < 0:
             del terms[self.n_free + margins.argmin()]
             smaller = self.fitted(terms, best.outputs)
@@ -110,33 +105,26 @@ class Climber:
         weights = np.square(problem.root_weights)
         if len(weights) <= self.n_rows:
             return problem, slice(None)
-        pull = (
-            weights * np.abs(problem.targets[0] - outputs)
-            if not self.objective.loss.is_regression
-            else np.sqrt(weights)
-        )
+        misses = np.abs(problem.targets[0] - outputs)
+        pull = np.sqrt(weights) if self.objective.loss.is_regression else weights * misses
         chances = np.minimum(pull * (self.n_rows / pull.sum()), 1.0)
         # Systematic sampling, from a random place.
         edges = np.cumsum(chances)
         rows = np.unique(np.searchsorted(edges, np.arange(self.rng.random(), edges[-1])))
         roots = np.sqrt(weights[rows] / chances[rows])
-        return Problem(
-            problem.columns.take(rows, axis=1), problem.targets.take(rows, axis=1), roots
-        ), rows
+        columns, targets = problem.columns.take(rows, axis=1), problem.targets.take(rows, axis=1)
+        return Problem(columns, targets, roots), rows
 
     def _beam(
         self, parents: np.ndarray, donors: np.ndarray, sample: Problem, basis: np.ndarray, room: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the best candidates found, their sizes and their costs."""
-        few = sample.columns.take(
-            self.rng.integers(basis.shape[1], size=settings.SCALE_ROWS), axis=1
-        )
+        few = sample.columns.take(self.rng.integers(basis.shape[1], size=settings.SCALE_ROWS), 1)
         inputs, symbols = few[self.terms.column_of], self.terms.table.symbols
         leverage = 2.0 if self.probes is None else settings.MAX_LEVERAGE
         # Prices are in the log of the squared error.
-        scale = (
-            1.0 if self.objective.loss.is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
-        )
+        is_regression = self.objective.loss.is_regression
+        scale = 1.0 if is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
         for _ in range(self.rounds):
             sites = np.empty((len(parents) + self.width, *parents.shape[1:]))
             sites[: len(parents)] = parents
@@ -150,11 +138,8 @@ class Climber:
             costs = np.where(sizes <= room, fits + self.price * scale * sizes, np.inf)
             order = np.argsort(costs, kind="stable")[: settings.BEAM_POOL]
             # Candidates that fit exactly alike are one function, spelled differently.
-            order = order[
-                np.sort(
-                    np.unique(fits[order].round(settings.SAME_FIT_DECIMALS), return_index=True)[1]
-                )[: settings.BEAM]
-            ]
+            _, firsts = np.unique(fits[order].round(settings.SAME_FIT_DECIMALS), return_index=True)
+            order = order[np.sort(firsts)[: settings.BEAM]]
             order = order[: max(1, np.count_nonzero(costs[order] < np.inf))]
             parents = sites[order]
         return parents, sizes[order], costs[order]
@@ -193,16 +178,12 @@ class Climber:
         has_constants[0] = True
         tried = np.flatnonzero(has_constants)[: settings.TUNED]
         errors, genes = self.terms.tuned(others, sites[tried], sample, settings.SAMPLE_ITERATIONS)
-        fits = (
-            np.log(np.maximum(errors, self.objective.floor))
-            if self.objective.loss.is_regression
-            else errors
-        )
-        for index in np.argsort(fits + self.price * sizes[tried])[: settings.JUDGED]:
+        if self.objective.loss.is_regression:
+            errors = np.log(np.maximum(errors, self.objective.floor))
+        for index in np.argsort(errors + self.price * sizes[tried])[: settings.JUDGED]:
             lengths = [*map(len, others), sizes[tried[index]]]
-            found = self.polished(
-                [gene[:n] for gene, n in zip(genes[index], lengths)], model.outputs, problem
-            )
+            terms = [gene[:n] for gene, n in zip(genes[index], lengths)]
+            found = self.polished(terms, model.outputs, problem)
             if self.cost(found) >= self.cost(model) - settings.LEAST_GAIN * self.price:
                 break
             if self._stays_in_range(found):
@@ -213,9 +194,8 @@ class Climber:
         """Return the model of `terms` with their constants tuned on all rows."""
         literal = self.terms.table.literal
         if any(literal in term[:, CODE] for term in terms):
-            genes = self.terms.tuned(
-                terms[:-1], self.terms.stacked(terms[-1:]), problem, settings.POLISH_ITERATIONS
-            )[1][0]
+            last = self.terms.stacked(terms[-1:])
+            genes = self.terms.tuned(terms[:-1], last, problem, settings.POLISH_ITERATIONS)[1][0]
             terms = [gene[: len(term)] for gene, term in zip(genes, terms)]
         return self.fitted([term.copy() for term in terms], near)
 
@@ -270,14 +250,11 @@ def mutClimb(
         raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
     table, problem = layout.table, runner.problem(1)
     max_size = layout.genes * (layout.length + settings.TERM_OVERHEAD)
+    column_of, weights = runner.data.column_of(table.inputs), np.square(problem.root_weights)
     climber = Climber(
-        Terms(
-            table, layout.length, runner.data.column_of(table.inputs), Budget(), runner.n_threads
-        ),
-        Objective(
-            SQUARED_ERROR, problem.columns, problem.targets[0], np.square(problem.root_weights)
-        ),
-        grammar_of(Constraints(table, max_size, forbidden or {}, len(problem.root_weights))),
+        Terms(table, layout.length, column_of, Budget(), runner.n_threads),
+        Objective(SQUARED_ERROR, problem.columns, problem.targets[0], weights),
+        grammar_of(Constraints(table, max_size, forbidden or {}, len(weights))),
         np.random.default_rng(seed_from(rng)),
         max_terms=layout.genes,
         max_size=max_size,
@@ -285,11 +262,8 @@ def mutClimb(
     )
     with np.errstate(all="ignore"):
         # A repair can make a gene longer than its place, and then it is left out.
-        genes = [
-            np.array(to_prefix(gene))
-            for gene in gene_expressions(individual)
-            if gene.size <= layout.length
-        ]
+        expressions = gene_expressions(individual)
+        genes = [np.array(to_prefix(gene)) for gene in expressions if gene.size <= layout.length]
         usable = np.isfinite(climber.terms.values(genes, problem.columns)).all(axis=1)
         model = climber.fitted([gene for gene, finite in zip(genes, usable) if finite])
         for _ in range(whole_number("steps", steps, 1)):

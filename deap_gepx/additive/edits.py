@@ -44,10 +44,9 @@ def grammar_of(
     for name in ("add", "sub", "mul", "div", "pow", "square"):
         grammar[name] = drawn.get(name, drawn.get("pdiv", -1) if name == "div" else -1)
     special = {int(grammar[name][0]) for name in ("add", "sub", "mul", "div", "pow")}
+    ordinary = [code for code in range(table.n_functions) if code not in special]
     for name, arities in (("unary", {1}), ("other", range(2, table.max_arity + 1))):
-        codes = [
-            c for c in range(table.n_functions) if table.arities[c] in arities and c not in special
-        ]
+        codes = [c for c in ordinary if table.arities[c] in arities]
         grammar[f"n_{name}"], grammar[name][0, : len(codes)] = len(codes), codes
     grammar["literal"], grammar["first_input"] = table.literal, table.n_functions
     grammar["n_inputs"], grammar["wrapper"], grammar["scaled"] = len(table.inputs), wrapper, scaled
@@ -61,6 +60,11 @@ def _put(out: np.ndarray, at: int, code: int, value: float = 0.0) -> int:
     at = min(at, len(out) - 1) if code >= 0 else len(out) - 1
     out[at, CODE], out[at, VALUE] = code, value
     return at + 1
+
+
+@inline
+def _times(out: np.ndarray, at: int, g: Record, factor: float) -> int:
+    return _put(out, _put(out, at, g.mul), g.literal, factor)
 
 
 @helper
@@ -140,9 +144,8 @@ def _fresh(
     if draw < settings.PIECE_SHARE + settings.WHOLE_SHARE:
         donor = donors[below(stream, len(donors))]
         first = 1 if donor[0, CODE] == g.wrapper else 0
-        start = first + below(stream, span_end(donor, first, symbols) - first) * (
-            draw < settings.PIECE_SHARE
-        )
+        offset = below(stream, span_end(donor, first, symbols) - first)
+        start = first + offset * (draw < settings.PIECE_SHARE)
         return _copy(out, at, donor, start, span_end(donor, start, symbols))
     if _chance(stream, settings.UNARY_SHARE):
         at = _put(out, at, _unary(g, stream))
@@ -163,37 +166,25 @@ def _combined(
     """Append a function of the subexpression and of something new."""
     code = _arithmetic(g, stream)
     arity = symbols[max(code, 0)].arity
-    at, own = (
-        _put(out, at, code),
-        0 if _chance(stream, settings.FIRST_OPERAND_SHARE) else below(stream, arity),
-    )
+    at = _put(out, at, code)
+    own = 0 if _chance(stream, settings.FIRST_OPERAND_SHARE) else below(stream, arity)
+    constant_share = settings.CONSTANT_PARTNER[0] + settings.CONSTANT_PARTNER[1] * g.scaled
     for k in range(arity):
         draw = uniform(stream)
         if k == own:
             at = _copy(out, at, term, start, end)
-        elif (
-            code != g.mul
-            and code != g.div
-            and draw < settings.CONSTANT_PARTNER[0] + settings.CONSTANT_PARTNER[1] * g.scaled
-        ):
+        elif code != g.mul and code != g.div and draw < constant_share:
             place, spread = _place_and_spread(values, stream)
             if uniform(stream) >= g.scaled + settings.DATA_PARTNER_BONUS:
-                at = _put(
-                    out,
-                    at,
-                    g.literal,
-                    1.0 if _chance(stream, settings.ONE_SHARE) else _simple(stream),
-                )
+                value = 1.0 if _chance(stream, settings.ONE_SHARE) else _simple(stream)
+                at = _put(out, at, g.literal, value)
             elif _chance(stream, _EVEN):
                 at = _put(out, at, g.literal, place)
             else:  # an input, brought to the same scale
                 index = below(stream, g.n_inputs)
-                factor = (
-                    settings.PARTNER_SPREAD * spread / _place_and_spread(inputs[index], stream)[1]
-                )
-                at = _put(
-                    out, _put(out, _put(out, at, g.mul), g.literal, factor), g.first_input + index
-                )
+                own_spread = _place_and_spread(inputs[index], stream)[1]
+                factor = settings.PARTNER_SPREAD * spread / own_spread
+                at = _put(out, _times(out, at, g, factor), g.first_input + index)
         elif _chance(stream, settings.INPUT_PARTNER_SHARE):
             at = _variable(out, at, g, inputs, stream)
         else:
@@ -209,32 +200,19 @@ def _wrapped(
     """Append f(u), f(c*u) or f(c*(u - d)), at times plus or minus 1."""
     code, offset = _unary(g, stream), _chance(stream, settings.OFFSET_SHARE)
     if offset:
-        at = _put(
-            out,
-            _put(out, at, g.add if _chance(stream, settings.PLUS_SHARE) else g.sub),
-            g.literal,
-            1.0,
-        )
+        sign = g.add if _chance(stream, settings.PLUS_SHARE) else g.sub
+        at = _put(out, _put(out, at, sign), g.literal, 1.0)
     if g.pow >= 0 and _chance(stream, settings.POWER_SHARE):
         at = _copy(out, _put(out, at, g.pow), term, start, end)
-        return _put(
-            out,
-            at,
-            g.literal,
-            3.0 if _chance(stream, _EVEN) else settings.EXPONENT_SCATTER * gaussian(stream),
-        )
+        exponent = 3.0 if _chance(stream, _EVEN) else settings.EXPONENT_SCATTER * gaussian(stream)
+        return _put(out, at, g.literal, exponent)
     at = _put(out, at, code)
     if _chance(stream, settings.BARE_WRAP[0] - settings.BARE_WRAP[1] * g.scaled):
         return _copy(out, at, term, start, end)
     place, spread = _place_and_spread(values, stream)
     if code != g.square:
         factor = 1 / spread if _chance(stream, _EVEN + g.scaled) else _simple(stream)
-        at = _put(
-            out,
-            _put(out, at, g.mul),
-            g.literal,
-            -factor if _chance(stream, settings.NEGATIVE_SHARE) else factor,
-        )
+        at = _times(out, at, g, -factor if _chance(stream, settings.NEGATIVE_SHARE) else factor)
     if code != g.square and uniform(stream) >= settings.CENTRED_WRAP * g.scaled:
         return _copy(out, at, term, start, end)
     return _put(out, _copy(out, _put(out, at, g.sub), term, start, end), g.literal, place)
@@ -246,11 +224,8 @@ def _each_summand(
     g: Record, symbols: np.ndarray, stream: Pointer,
 ) -> int:  # fmt: skip
     """Append the subexpression with one function applied to each of its summands."""
-    code = (
-        g.square
-        if g.square >= 0 and _chance(stream, settings.SUM_OF_SQUARES_SHARE)
-        else _unary(g, stream)
-    )
+    squares = g.square >= 0 and _chance(stream, settings.SUM_OF_SQUARES_SHARE)
+    code = g.square if squares else _unary(g, stream)
     splits_differences = _chance(stream, _EVEN)
     while start < end:
         symbol = int(term[start, CODE])
@@ -282,12 +257,9 @@ def _edit(
     elif edit == settings.REGROW:
         at = _fresh(out, at, g, symbols, inputs, donors, stream)
     elif edit == settings.SCALE:
-        factor = (
-            _simple(stream)
-            if _chance(stream, _EVEN)
-            else np.exp(settings.FACTOR_SCATTER * gaussian(stream))
-        )
-        at = _copy(out, _put(out, _put(out, at, g.mul), g.literal, factor), term, start, end)
+        simple = _chance(stream, _EVEN)
+        factor = _simple(stream) if simple else np.exp(settings.FACTOR_SCATTER * gaussian(stream))
+        at = _copy(out, _times(out, at, g, factor), term, start, end)
     elif edit == settings.DISTRIBUTE:
         at = _each_summand(out, at, term, start, end, g, symbols, stream)
     elif edit in (settings.NUDGE, settings.ROUND):
@@ -317,29 +289,21 @@ def draw_neighbours(
     `values` holds each parent's subexpressions on a few rows, and `inputs` the inputs.
     """
     g, stream, room = grammar[0], stack_cell(np.uint64(seed)), parents.shape[1]
-    once, twice, inside = (
-        np.zeros((room + 1, 2)),
-        np.zeros((room + 1, 2)),
-        np.zeros(room + 1, np.int64),
-    )
+    once, twice = np.zeros((room + 1, 2)), np.zeros((room + 1, 2))
+    inside = np.zeros(room + 1, np.int64)
     for child in children:
         index = int(len(parents) * uniform(stream) ** settings.RANK_BIAS)
         parent = parents[index]
         first = 1 if parent[0, CODE] == g.wrapper else 0
         edited, size, wrapped = parent, span_end(parent, 0, symbols), False
         for _ in range(settings.ATTEMPTS):
-            result, count = (
-                once,
-                _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream),
-            )
+            count = _edit(once, parent, first, values[index], g, symbols, inputs, donors, stream)
+            result = once
             if count < room and _chance(stream, settings.TWICE_SHARE):
-                result, count = (
-                    twice,
-                    _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream),
-                )
-            wraps = g.wrapper >= 0 and _chance(
-                stream, settings.KEEP_LOG_SHARE if first else settings.GAIN_LOG_SHARE
-            )
+                count = _edit(twice, once, 0, values[index], g, symbols, inputs, donors, stream)
+                result = twice
+            log_share = settings.KEEP_LOG_SHARE if first else settings.GAIN_LOG_SHARE
+            wraps = g.wrapper >= 0 and _chance(stream, log_share)
             if count + wraps <= max_size and is_well_nested(
                 result[:count], g.forbidden[: g.first_input], symbols, True, inside
             ):

@@ -165,17 +165,13 @@ class FormulaFitter:
         """
         batch, columns = to_batch(formula.expression, self._table), self.objective.columns
         outputs = self._run(batch, columns)
-        points = [probes]
+        points, count = [probes], settings.BISECTED
         for node in set(self._divisors(batch)):
             inner = batch._replace(outputs=np.array([[node]], np.int32))
             values = self._run(inner, columns)
-            low, high = (
-                np.flatnonzero(side)[: settings.BISECTED] for side in (values < 0, values > 0)
-            )
+            low, high = np.flatnonzero(values < 0)[:count], np.flatnonzero(values > 0)[:count]
             if len(low) and len(high):
-                a, b = (
-                    columns.take(np.resize(side, settings.BISECTED), axis=1) for side in (low, high)
-                )
+                a, b = (columns.take(np.resize(side, count), axis=1) for side in (low, high))
                 for _ in range(settings.HALVINGS):
                     middle = (a + b) / 2
                     is_low = self._run(inner, middle) < 0

@@ -43,7 +43,7 @@ def _explore(task: Task, archive: Archive, work: float, seconds: float, seed: in
 
 
 @dataclasses.dataclass(kw_only=True)
-class Plan:
+class SearchPlan:
     """How to search. The options are the estimators', checked."""
 
     table: SymbolTable

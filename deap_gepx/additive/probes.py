@@ -20,19 +20,16 @@ def likely_rows(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Whole numbers may go on by one step where the last is rare, though not from 0 to below it.
     whole = (columns == np.round(columns)).all(axis=1, keepdims=True)
     rare = n_rows // settings.RARE
-    below = np.where(
-        whole & (low != 0) & (ordered[:, [rare]] > low), np.minimum(below, low - 1), below
-    )
-    above = np.where(
-        whole & (high != 1) & (ordered[:, [-1 - rare]] < high), np.maximum(above, high + 1), above
-    )
+    goes_below = whole & (low != 0) & (ordered[:, [rare]] > low)
+    below = np.where(goes_below, np.minimum(below, low - 1), below)
+    goes_above = whole & (high != 1) & (ordered[:, [-1 - rare]] < high)
+    above = np.where(goes_above, np.maximum(above, high + 1), above)
     starts, ends = rng.integers(n_rows, size=(2, count))
     extremes = np.concatenate([columns.argmin(axis=1), columns.argmax(axis=1)])
     n_extreme = count // settings.PROBES_PER_EXTREME
     starts[:n_extreme] = np.resize(extremes, n_extreme)
     a, b = columns[:, starts], columns[:, ends]
     between = a + rng.random(count) * (b - a)
-    beyond = a + (
-        rng.uniform(*settings.BEYOND, count) + rng.normal(0, settings.BEYOND_SCATTER, a.shape)
-    ) * (b - a)
+    along = rng.uniform(*settings.BEYOND, count) + rng.normal(0, settings.BEYOND_SCATTER, a.shape)
+    beyond = a + along * (b - a)
     return np.ascontiguousarray(between), np.ascontiguousarray(beyond.clip(below, above))

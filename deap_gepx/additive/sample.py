@@ -19,9 +19,8 @@ class Sample(NamedTuple):
 @kernel
 def _add_to_digests(digests: np.ndarray, column: np.ndarray) -> None:
     for row in range(len(digests)):
-        digests[row] = scramble(
-            digests[row] + GOLDEN + np.float64(column[row] + 0.0).view(np.uint64)
-        )
+        bits = np.float64(column[row] + 0.0).view(np.uint64)
+        digests[row] = scramble(digests[row] + GOLDEN + bits)
 
 
 def canonical_sample(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Sample:
@@ -30,18 +29,13 @@ def canonical_sample(columns: np.ndarray, target: np.ndarray, weights: np.ndarra
     for column in (*columns, target):
         _add_to_digests(digests, np.require(column, np.float64, ["C", "W"]))
     rows = np.flatnonzero(weights)
-    if (
-        len(rows) > 4 * MAX_ROWS
-        and np.count_nonzero(few := digests[rows] < 2**64 // len(rows) * 2 * MAX_ROWS) > MAX_ROWS
-    ):
-        rows = (
-            rows[few] if len(np.unique(digests[rows[few]])) >= MAX_ROWS else rows
-        )  # spares sorting all
+    if len(rows) > 4 * MAX_ROWS:  # spares sorting all
+        few = rows[digests[rows] < 2**64 // len(rows) * 2 * MAX_ROWS]
+        rows = few if len(few) > MAX_ROWS and len(np.unique(digests[few])) >= MAX_ROWS else rows
     _, firsts, groups = np.unique(digests[rows], return_index=True, return_inverse=True)
     merged, chosen = np.bincount(groups, weights[rows])[:MAX_ROWS], rows[firsts[:MAX_ROWS]]
     # Whole weights count cases. Others say only how rows compare, and give Kish's effective size.
     counts = bool(np.all(merged == np.round(merged)))
     n_cases = merged.sum() if counts else 1 / np.square(merged / merged.sum()).sum()
-    return Sample(
-        columns.take(chosen, axis=1), target[chosen].astype(np.float64), merged, float(n_cases)
-    )
+    target = target[chosen].astype(np.float64)
+    return Sample(columns.take(chosen, axis=1), target, merged, float(n_cases))

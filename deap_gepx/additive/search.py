@@ -86,10 +86,8 @@ class Search:
 
     @property
     def _lowest_error(self) -> float:
-        formulas = self.archive.formulas.values()
-        return min(
-            (formula.error for formula in formulas if not formula.has_pole), default=math.inf
-        )
+        errors = (each.error for each in self.archive.formulas.values() if not each.has_pole)
+        return min(errors, default=math.inf)
 
     def is_new(self, formula: Formula) -> bool:
         limit = self.objective.deviance(formula.error) + settings.FORMULA_GAIN
@@ -123,18 +121,15 @@ class Search:
         """Take in a formula as it is, and its terms as a model to go on from."""
         self.offer(expression)
         parts = filter(None, map(self.fitter.spelled, self.fitter.algebra.summands(expression)))
-        self._adopt(
-            [np.array(to_prefix(part)) for part in parts if part.size <= self._terms.length]
-        )
+        fitting = [part for part in parts if part.size <= self._terms.length]
+        self._adopt([np.array(to_prefix(part)) for part in fitting])
 
     def _start_linear(self) -> None:
         """Try a linear model of the likeliest inputs, so that any budget gives a fit."""
         objective, first = self.objective, self._terms.table.n_functions
-        x, y = (
-            (values - np.sum(values * objective.weights, -1, keepdims=True))
-            * objective.weights**0.5
-            for values in (objective.columns, objective.target)
-        )
+        columns, target, weights = objective.columns, objective.target, objective.weights
+        centred = (v - np.sum(v * weights, -1, keepdims=True) for v in (columns, target))
+        x, y = (values * weights**0.5 for values in centred)
         strengths = np.nan_to_num(np.abs(np.sum(x * y, axis=1)) / np.sqrt(np.sum(x * x, axis=1)))
         count = max(1, self._constraints.max_size // (1 + settings.TERM_OVERHEAD))
         strongest = np.argsort(-strengths, kind="stable")[:count]
@@ -156,16 +151,8 @@ class Search:
         # A small formula may do without the intercept and a weight, which `offer` then removes.
         limit = self._constraints.max_size
         room = max(limit - 1, min(limit + 1 + settings.TERM_OVERHEAD, settings.SMALL)) - 2 * n_free
-        climber = Climber(
-            self._terms,
-            transform.objective,
-            grammar,
-            rng,
-            self._max_terms,
-            room,
-            self.price,
-            n_free,
-        )
+        limits = self._max_terms, room, self.price, n_free
+        climber = Climber(self._terms, transform.objective, grammar, rng, *limits)
         is_late = self.archive.n_climbs > settings.HOPELESS_CLIMBS
         if is_noisy and (grows or (is_late and unexplained > settings.HOPELESS_ERROR)):
             climber.probes = self.beyond
@@ -188,10 +175,8 @@ class Search:
         """Keep a model if it is on its transform's trade-off of error against size."""
         size, models = climber.size(model.terms), self.archive.models
         limit = climber.objective.deviance(model.error) + settings.MODEL_GAIN
-        if any(
-            i == index and s <= size and climber.objective.deviance(m.error) <= limit
-            for (i, s), m in models.items()
-        ):
+        smaller = (known for (i, s), known in models.items() if i == index and s <= size)
+        if any(climber.objective.deviance(known.error) <= limit for known in smaller):
             return False
         models[index, size] = Model(model.terms, model.weights, model.error)
         return True

@@ -1,6 +1,7 @@
 """Whole numbers, simple fractions and multiples of π: what constants are tidied to."""
 
 import functools
+import itertools
 import math
 from fractions import Fraction
 
@@ -16,12 +17,8 @@ from deap_gepx.primitives.table import SymbolTable
 def _simple_numbers() -> tuple[np.ndarray, list[tuple[Fraction, int]]]:
     """Return simple positive numbers in order, and each as a fraction and a power of π."""
     forms = {(Fraction(p, q), 0) for q in (1, 2, 3, 4, 5, 6, 8, 10) for p in range(1, 4 * q + 1)}
-    forms |= {
-        (Fraction(p, q), power)
-        for power in (1, -1)
-        for q in (1, 2, 3, 4, 8)
-        for p in (1, 2, 3, 4, 8)
-    }
+    beside_pi = itertools.product((1, 2, 3, 4, 8), repeat=2)
+    forms |= {(Fraction(p, q), power) for p, q in beside_pi for power in (1, -1)}
     forms |= {(Fraction(p, q), 0) for q in (2, 3, 4, 5) for p in range(1, 41)}
     ordered = sorted(forms, key=lambda form: form[0] * math.pi ** form[1])
     return np.array([fraction * math.pi**power for fraction, power in ordered]), ordered
@@ -44,11 +41,8 @@ def simple_near(value: float) -> list[float]:
     """Return what `value` might really be, the simplest first."""
     numbers = _simple_numbers()[0]
     nearest = math.copysign(numbers[np.abs(numbers - abs(value)).argmin()], value)
-    near = [
-        c
-        for c in (float(round(value)), round(2 * value) / 2, nearest)
-        if abs(c - value) < settings.NEAR * abs(value)
-    ]
+    candidates = float(round(value)), round(2 * value) / 2, nearest
+    near = [c for c in candidates if abs(c - value) < settings.NEAR * abs(value)]
     return list(dict.fromkeys([0.0, *(c for c in near if abs(c) < settings.LARGEST_SIMPLE)]))
 
 

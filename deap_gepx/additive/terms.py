@@ -51,9 +51,8 @@ def _orthogonalise(vectors: np.ndarray) -> np.ndarray:
             for i in range(len(row)):
                 row[i] -= overlap * vectors[k, i]
         left = _dot(row, row)
-        triangle[j, j] = (
-            np.sqrt(left) if j == len(vectors) - 1 or 1e-16 * length < left < np.inf else 0.0
-        )
+        is_new = j == len(vectors) - 1 or 1e-16 * length < left < np.inf
+        triangle[j, j] = np.sqrt(left) if is_new else 0.0
         if j < len(vectors) - 1:
             for i in range(len(row)):
                 row[i] = row[i] / triangle[j, j] if triangle[j, j] else 0.0
@@ -107,12 +106,7 @@ class Terms:
     """Runs, screens and tunes the terms of one symbol table. It pays for its work."""
 
     def __init__(
-        self,
-        table: SymbolTable,
-        length: int,
-        column_of: np.ndarray,
-        budget: Budget,
-        n_threads: int = 1,
+        self, table: SymbolTable, length: int, column_of: np.ndarray, budget: Budget, n_threads: int
     ) -> None:
         self.length, self.column_of, self.n_threads = length, column_of, n_threads
         self.table = chromosome_layout(table, PrefixLayout, length, 1, "linear", "pass").table
@@ -133,9 +127,8 @@ class Terms:
         return self._layout.decode(sites, _NO_WEIGHTS, np.arange(len(sites)))
 
     def _run(self, batch: Batch, columns: np.ndarray) -> np.ndarray:
-        self.budget.work += (
-            settings.RUN_WORK + batch.n_programs * columns.shape[1] / settings.WORK_ROWS
-        )
+        term_rows = batch.n_programs * columns.shape[1]
+        self.budget.work += settings.RUN_WORK + term_rows / settings.WORK_ROWS
         return interpret(batch, self._kernels, columns, self.column_of, keep_outputs=True)[1]
 
     def values(self, terms: Sequence[Term], columns: np.ndarray) -> np.ndarray:
@@ -168,9 +161,8 @@ class Terms:
             keep_outputs=False, n_threads=self.n_threads,
         )  # fmt: skip
         # Drawing a candidate costs about what screening it on the usual sample does.
-        self.budget.work += (
-            settings.SCREEN_WORK + len(sites) * (1 + len(roots) / settings.WORK_ROWS) / 2
-        )
+        per_candidate = 1 + len(roots) / settings.WORK_ROWS
+        self.budget.work += settings.SCREEN_WORK + len(sites) * per_candidate / 2
         return _left_over(totals, float(np.square(basis[-1]).sum()), max_leverage), batch.sizes
 
     def tuned(
@@ -187,15 +179,8 @@ class Terms:
         genes = genomes[:, layout.header :].reshape(count, n_terms, self.length, 2)
         genes[:, :-1], genes[:, -1] = self.stacked(others), sites
         batch = Population(layout, genomes, np.zeros(count, np.int64)).express(np.arange(count))
-        errors = fit_constants(
-            batch,
-            problem,
-            self.column_of,
-            layout.n_weights,
-            iterations,
-            settings.TERM_TOLERANCE,
-            self.n_threads,
-        )
+        options = layout.n_weights, iterations, settings.TERM_TOLERANCE, self.n_threads
+        errors = fit_constants(batch, problem, self.column_of, *options)
         leaves = np.flatnonzero(self._is_constant[batch.nodes[: batch.starts[-1], 0]])
         owners = np.searchsorted(batch.starts, leaves, "right") - 1
         genomes[owners, batch.nodes[leaves, 1], VALUE] = batch.values[leaves]

@@ -1,1 +1,1 @@
-"""`Program`, its plain-text form and the kernels that run it."""
+"""`Program` and the kernels that run it."""

@@ -126,9 +126,8 @@ def _wants_arrays(program: Batch) -> bool:
     """Among other objects, a function of arrays may be one of the set's own vectors."""
     users = _users_in(program)
     readings = {user.reading for user in users}
-    is_plain = Reading.OBJECTS not in readings and all(
-        map(is_number, python_steps(program).constants)
-    )
+    has_numbers = all(map(is_number, python_steps(program).constants))
+    is_plain = Reading.OBJECTS not in readings and has_numbers
     return any(user.declares_arrays for user in users) or (is_plain and Reading.ARRAYS in readings)
 
 
@@ -162,9 +161,8 @@ def outputs_in_python(
         n_rows = inputs.shape[1]
         if n_rows not in forms:
             forms[n_rows] = _array_forms(table, (n_rows,), seed)
-        for row, output in zip(
-            result, _run(program, forms[n_rows], list(np.asarray(inputs, float)))
-        ):
+        outputs = _run(program, forms[n_rows], list(np.asarray(inputs, float)))
+        for row, output in zip(result, outputs):
             if np.shape(output) not in ((), (1,), (n_rows,)):
                 raise ValueError(f"a program gave the shape {np.shape(output)} for {n_rows} rows")
             row[:] = np.broadcast_to(output, n_rows)[place]

@@ -86,9 +86,8 @@ class Compiled:
         if NUMBERS.issuperset(map(type, args)):
             if self._code is None or self._code[0] is not kernels:
                 self._code = kernels, self._assemble(kernels)
-            values = guarded(
-                run_case, self._code[1], np.array(args, FLOAT64), self._seed()
-            ).tolist()
+            case = np.array(args, FLOAT64)
+            values = guarded(run_case, self._code[1], case, self._seed()).tolist()
             return values[0] if len(values) == 1 else tuple(values)
 
         arrays = [array for array in map(numeric_array, args) if array is not None]
@@ -100,8 +99,7 @@ class Compiled:
         for row, index in enumerate(self._used_inputs):
             columns[row] = arrays[index]
         n_rows = int(np.prod(shape)) if len(shape) != 1 else shape[0]
-        outputs = self._on_columns(
-            kernels, columns.reshape(len(columns), n_rows), self._used_inputs
-        )
+        columns = columns.reshape(len(columns), n_rows)
+        outputs = self._on_columns(kernels, columns, self._used_inputs)
         results = tuple(output.reshape(shape)[()] for output in outputs)
         return results[0] if len(results) == 1 else results

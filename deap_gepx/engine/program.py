@@ -1,4 +1,4 @@
-"""`Program`: the one form that every genome is expressed in."""
+"""`Program`: one formula as users hold it, whatever genome it came from."""
 
 import functools
 from collections.abc import Iterable
@@ -65,10 +65,8 @@ class Program(Compiled):
         outputs: int = 1,
     ) -> "Program":
         """Make the program of `Step`s run once in order. The options are `RegisterMachine`'s."""
-        constants, start = (
-            finite_numbers("read_only", read_only),
-            finite_numbers("connectors", connectors),
-        )
+        constants = finite_numbers("read_only", read_only)
+        start = finite_numbers("connectors", connectors)
         frame = Frame(table_of(pset), 0, len(constants), start, input_mode, outputs)
         matrix = frame.matrix(constants, steps)
         machine = one_machine(frame, matrix, len(matrix) - len(constants))
@@ -100,10 +98,9 @@ class Program(Compiled):
         """Return each node's symbol code, operands and constant, operands before their users."""
         table, span = self.table, slice(*self.batch.starts)
         rows = zip(self.batch.nodes[span].tolist(), self.batch.values[span].tolist())
+        is_constant = [entry.role not in (FUNCTION, INPUT) for entry in table.entries]
         return [
-            (code, operands[: table.arities[code]], value)
-            if table.entries[code].role not in (FUNCTION, INPUT)
-            else (code, operands[: table.arities[code]], None)
+            (code, operands[: table.arities[code]], value if is_constant[code] else None)
             for (code, *operands), value in rows
         ]
 
@@ -152,10 +149,8 @@ class Program(Compiled):
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
         column_of = np.zeros(len(self.inputs), np.int64)
         column_of[used] = range(len(used))
-        seed = self._seed()
-        return interpret(self.batch, kernels, columns, column_of, keep_outputs=True, seed=seed)[1][
-            0
-        ]
+        arguments = self.batch, kernels, columns, column_of
+        return interpret(*arguments, keep_outputs=True, seed=self._seed())[1][0]
 
     def _without_kernels(self, args: tuple[Any, ...]) -> Any:
         if self.table.is_numeric and self.batch.values.dtype != object:

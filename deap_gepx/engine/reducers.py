@@ -28,7 +28,7 @@ LOSS: Any = None
 WEIGHTED = False
 
 N_SETTINGS = 3
-Settings = tuple[float, float, float]
+LossSettings = tuple[float, float, float]
 
 
 class Tile(NamedTuple):
@@ -51,7 +51,7 @@ class Reducer(NamedTuple):
 
     fold: Callable[..., None]
     loss: Callable[..., float] | None = None
-    settings: Settings = (0.0, 0.0, 0.0)
+    settings: LossSettings = (0.0, 0.0, 0.0)
     width: int = 1
     first_target: int = 0
     in_python: bool = False
@@ -62,17 +62,17 @@ class Reducer(NamedTuple):
 
 
 @inline
-def squared(output: float, target: float, settings: Settings) -> float:
+def squared(output: float, target: float, settings: LossSettings) -> float:
     return (output - target) * (output - target)
 
 
 @inline
-def absolute(output: float, target: float, settings: Settings) -> float:
+def absolute(output: float, target: float, settings: LossSettings) -> float:
     return abs(output - target)
 
 
 @inline
-def within_range(output: float, target: float, settings: Settings) -> float:
+def within_range(output: float, target: float, settings: LossSettings) -> float:
     """Ferreira's reward. The settings are M, the precision and whether errors are in percent."""
     error = abs(output - target)
     error = 100.0 * error / abs(target) if (settings[2] != 0) & (error != 0) else error
@@ -80,13 +80,13 @@ def within_range(output: float, target: float, settings: Settings) -> float:
 
 
 @inline
-def miss(output: float, target: float, settings: Settings) -> float:
+def miss(output: float, target: float, settings: LossSettings) -> float:
     """Whether an output falls on the wrong side of the threshold, given a class of 0 or 1."""
     return 0.0 if (abs(output) < np.inf) & ((output > settings[0]) == (target != 0)) else 1.0
 
 
 @inline
-def logistic(output: float, target: float, settings: Settings) -> float:
+def logistic(output: float, target: float, settings: LossSettings) -> float:
     against = settings[0] - output if target != 0 else output - settings[0]
     return max(against, 0.0) + elementary.log(1.0 + elementary.exp(-abs(against)))
 

@@ -77,10 +77,8 @@ class Steps(NamedTuple):
             operands = [f"s{k}" for k in (a if b is None else (a, b)) if k >= 0]
             text = _OPERATORS.get(id(function), "")
             fits = text and text.count("{") == len(operands)
-            lines.append(
-                f" s{slot} = "
-                + (text.format(*operands) if fits else f"f{slot}({', '.join(operands)})")
-            )
+            call = text.format(*operands) if fits else f"f{slot}({', '.join(operands)})"
+            lines.append(f" s{slot} = {call}")
         exec("\n".join([*lines, " return " + ", ".join(f"s{k}" for k in self.outputs)]), space)
         run = space["run"]
         locals_ = run.__code__.co_varnames[self.n_inputs :]

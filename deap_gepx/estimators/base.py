@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from deap_gepx._checks import is_number, whole_number
 from deap_gepx._jit.threads import thread_count
 from deap_gepx.additive import settings
-from deap_gepx.additive.fronts import Plan
+from deap_gepx.additive.fronts import SearchPlan
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.estimators.front import Front, Row
 from deap_gepx.evaluation.data import by_columns, checked_weights
@@ -86,16 +86,11 @@ class SymbolicModel(BaseEstimator):
         if self.forbidden is not None:
             return dict(self.forbidden)
         known = {name for name in FORBIDDEN if table.function_code(name) is not None}
-        return {
-            outer: [name for name in FORBIDDEN[outer] if name in known] for outer in sorted(known)
-        }
+        return {f: [name for name in FORBIDDEN[f] if name in known] for f in sorted(known)}
 
     def _starts(self, table: SymbolTable, earlier: Front | None) -> list[Expression]:
-        given = (
-            [self.start]
-            if isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
-            else self.start
-        )
+        is_one = isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
+        given = [self.start] if is_one else self.start
         terms = [term for text in given or () for term in parse(text, table)]
         if (size := max((term.size for term in terms), default=0)) > self.max_size:
             raise ValueError(
@@ -103,9 +98,8 @@ class SymbolicModel(BaseEstimator):
             )
         for row in earlier or ():
             with contextlib.suppress(Unspellable):  # it uses a function that is no longer offered
-                terms.append(
-                    Builder(table).respelled(from_batch(row.program.batch)[0], row.program.table)
-                )
+                (expression,) = from_batch(row.program.batch)
+                terms.append(Builder(table).respelled(expression, row.program.table))
         return terms
 
     def _check_options(self) -> None:
@@ -135,7 +129,7 @@ class SymbolicModel(BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31))
         budget.max_time = self.max_time or math.inf
         budget.max_work = self.max_evals or (math.inf if self.max_time else settings.DEFAULT_WORK)
-        plan = Plan(
+        plan = SearchPlan(
             table=table, loss=loss, max_size=int(self.max_size), forbidden=self._forbidden(table),
             n_islands=self.n_islands, n_threads=thread_count(self.n_jobs or 1), executor=executor,
             verbose=self.verbose,

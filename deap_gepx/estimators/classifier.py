@@ -98,9 +98,8 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
         columns, odds = self._columns(X), []
         for front, program in zip(self._fronts, self._programs(row)):
             values = program(*columns)
-            odds.append(
-                np.where(np.isnan(values), front.program(0)(*columns), values).clip(-WORST, WORST)
-            )
+            defined = np.where(np.isnan(values), front.program(0)(*columns), values)
+            odds.append(defined.clip(-WORST, WORST))
         return odds[0] if len(odds) == 1 else np.column_stack(odds)
 
     def predict_proba(self, X: Any, row: Any = None) -> np.ndarray:

@@ -53,15 +53,13 @@ class Front(Sequence[Row]):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return np.array(
-                [getattr(row, key) for row in self._rows], object if key == "formula" else None
-            )
+            dtype = object if key == "formula" else None
+            return np.array([getattr(row, key) for row in self._rows], dtype)
         return self._rows[key]
 
     def program(self, row: int | None) -> Program:
-        if row is not None and not (
-            isinstance(row, int | np.integer) and -len(self) <= row < len(self)
-        ):
+        is_row = isinstance(row, int | np.integer) and -len(self) <= row < len(self)
+        if row is not None and not is_row:
             raise IndexError(f"row={row!r} is not one of the {len(self)} rows of front_")
         return self._rows[self.chosen if row is None else row].program
 
@@ -75,13 +73,8 @@ class Front(Sequence[Row]):
         yield "", "row", "size", "error", "formula"
         for index, row in enumerate(self._rows):
             formula = row.formula + "  (has a pole)" * row.has_pole
-            yield (
-                ">" * (index == self.chosen),
-                str(index),
-                str(row.size),
-                f"{row.error:.4g}",
-                formula,
-            )
+            mark = ">" * (index == self.chosen)
+            yield mark, str(index), str(row.size), f"{row.error:.4g}", formula
 
     def __repr__(self) -> str:
         return "\n".join("{:1} {:>3} {:>5} {:>10}  {}".format(*cells) for cells in self._cells())

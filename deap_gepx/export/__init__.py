@@ -1,1 +1,1 @@
-"""Formulas in other forms: sympy, LaTeX, source, JSON and pictures."""
+"""Formulas in other forms: sympy, LaTeX, source and pictures."""

@@ -124,9 +124,8 @@ class Algebra:
             terms.sort(key=lambda term: (term[1] < 0, not term[0], self._rank(term[0])))
         result = self._from_product(terms[0][1], terms[0][0])
         for product, c in terms[1:]:
-            result = self.call(
-                "sub" if c < 0 else "add", result, self._from_product(abs(c), product)
-            )
+            term = self._from_product(abs(c), product)
+            result = self.call("sub" if c < 0 else "add", result, term)
         return result
 
     def simplified(self, expression: Expression) -> Expression:

@@ -92,9 +92,8 @@ def fold(program: Batch, visit: Callable[[Expression, list[Result]], Result]) ->
     """Call ``visit(node, results of its operands)`` once for each node, and return the outputs'."""
     table, span = program.table, slice(program.starts[0], program.starts[1])
     nodes, results = list[Expression](), list[Result]()
-    for (code, *operands), value in zip(
-        program.nodes[span].tolist(), program.values[span].tolist()
-    ):
+    rows, values = program.nodes[span].tolist(), program.values[span].tolist()
+    for (code, *operands), value in zip(rows, values):
         del operands[table.arities[code] :]
         constant = value if table.entries[code].role == CONSTANT else None
         nodes.append(applied(code, [nodes[k] for k in operands], constant))

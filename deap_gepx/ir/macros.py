@@ -10,12 +10,11 @@ import numpy as np
 
 from deap_gepx._jit.policy import Bare, kernel
 from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
+from deap_gepx.ir.expression import HOLE, Prefix
 from deap_gepx.ir.lowering import put_leaf
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
 
-HOLE = -1
-Template = tuple[tuple[int, float], ...]
-Macros = tuple[tuple[int, Template], ...]
+Macros = tuple[tuple[int, Prefix], ...]
 
 
 class Templates(NamedTuple):
@@ -35,9 +34,8 @@ def checked_templates(macros: Macros, table: SymbolTable) -> Templates:
     by_code = dict(macros)
     for code, template in macros:
         parts = [part for part, _ in template]
-        if not all(
-            type(c) is int and 0 <= c < len(table.entries) for c in (code, *set(parts) - {HOLE})
-        ):
+        used = (code, *set(parts) - {HOLE})
+        if not all(type(c) is int and 0 <= c < len(table.entries) for c in used):
             raise ValueError("a substructure uses a symbol that is not in the table")
         is_whole = is_one_expression(parts, table)
         if not is_whole or parts.count(HOLE) != table.arities[code] or by_code.keys() & set(parts):

@@ -90,9 +90,8 @@ class Builder:
         """Write an expression of another table with this one's symbols, which go by name."""
         name = source.entries[expression.code].name
         if not expression.operands:
-            return (
-                self.terminal(name) if expression.value is None else self.number(expression.value)
-            )
+            value = expression.value
+            return self.terminal(name) if value is None else self.number(value)
         operands = [self.respelled(operand, source) for operand in expression.operands]
         builtin = source.records[expression.code].builtin
         return self.builtin(builtin, *operands) if builtin else self.call(name, *operands)
@@ -140,17 +139,15 @@ def _parse_text(text: str, build: Builder) -> list[Expression]:
 
     def refuse(problem: str, position: int) -> NoReturn:
         near = text[max(0, position - 20) : position + 20]
-        raise ValueError(
-            f"{problem}, at position {position} of the formula, near {near!r}"
-        ) from None
+        where = f"at position {position} of the formula, near {near!r}"
+        raise ValueError(f"{problem}, {where}") from None
 
     def close() -> None:
         name, strength, first, position = waiting.pop()
         try:
             if name is not None:
-                terms[first:] = [
-                    (build.call if strength < 0 else build.builtin)(name, *terms[first:])
-                ]
+                apply = build.call if strength < 0 else build.builtin
+                terms[first:] = [apply(name, *terms[first:])]
         except Unspellable as missing:
             refuse(str(missing), position)
 
@@ -163,9 +160,8 @@ def _parse_text(text: str, build: Builder) -> list[Expression]:
             index += 1
         elif wants_operand and kind != "sign":
             try:
-                terms.append(
-                    build.number(float(word)) if kind == "number" else build.terminal(word)
-                )
+                leaf = build.number(float(word)) if kind == "number" else build.terminal(word)
+                terms.append(leaf)
             except Unspellable as missing:
                 refuse(str(missing), position)
             wants_operand = False
@@ -209,15 +205,12 @@ def _from_sympy(expression: Any, build: Builder) -> Expression:
     if expression.is_number and expression.is_real:
         return build.number(float(expression))
     if expression.is_Add:
-        total, *rest = sorted(
-            expression.as_ordered_terms(), key=lambda t: t.could_extract_minus_sign()
-        )
+        terms = expression.as_ordered_terms()
+        total, *rest = sorted(terms, key=lambda term: term.could_extract_minus_sign())
         result = _from_sympy(total, build)
         for term in rest:
-            minus = term.could_extract_minus_sign()
-            result = build.builtin(
-                "sub" if minus else "add", result, _from_sympy(-term if minus else term, build)
-            )
+            name, part = ("sub", -term) if term.could_extract_minus_sign() else ("add", term)
+            result = build.builtin(name, result, _from_sympy(part, build))
         return result
     if expression.is_Mul or (expression.is_Pow and expression.exp.is_negative):
         factors = expression.as_ordered_factors()
@@ -225,9 +218,8 @@ def _from_sympy(expression: Any, build: Builder) -> Expression:
         above = [f for f in factors if f not in below and f != -1]
         result = fold("mul", convert(above)) if above else build.number(1.0)
         if below:
-            result = build.builtin(
-                "div", result, fold("mul", convert(f.base**-f.exp for f in below))
-            )
+            divisor = fold("mul", convert(f.base**-f.exp for f in below))
+            result = build.builtin("div", result, divisor)
         return build.builtin("neg", result) if -1 in factors else result
     if expression.is_Pow:
         if build.has("sqrt") and (expression.exp - 0.5).is_zero:

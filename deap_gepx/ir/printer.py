@@ -86,11 +86,8 @@ def format_program(program: Batch, number: Callable[[Any], str] = number_text) -
             right = _bracket(operands[1], ATOM if operands[1][0][0] == "-" else strength + 1)
             parts[index] = left + sign + right, strength
         elif builtin == "neg":
-            text = operands[0][0]
-            parts[index] = (
-                "-" + _bracket(operands[0], ATOM + 1 if text[0].isdigit() else POWER),
-                SIGN,
-            )
+            strength = ATOM + 1 if operands[0][0][0].isdigit() else POWER
+            parts[index] = "-" + _bracket(operands[0], strength), SIGN
         else:
             listed = ", ".join(text for text, _ in operands)
             parts[index] = f"{function_text(table, node[0])}({listed})", ATOM

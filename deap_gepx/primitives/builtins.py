@@ -5,6 +5,7 @@
 
 import builtins
 import dataclasses
+import functools
 import importlib
 import math
 import operator
@@ -60,6 +61,9 @@ def _builtin(
     return define
 
 
+_rational = functools.partial(_builtin, is_rational=True)
+
+
 def _abs(a: Any) -> Any:
     # Evaluating would bring in real and imaginary parts, as symbols are not declared real.
     return sp.Abs(a, evaluate=bool(a.is_number or isinstance(a, sp.Abs)))
@@ -94,33 +98,19 @@ _ANY = "np.where((np.abs({0}) > 0) | (np.abs({1}) > 0), 1.0, np.abs({0}) + np.ab
 # Arithmetic
 
 
-@_builtin(
-    "{0} + {1}",
-    operator.add,
-    lambda a, b: (1.0, 1.0),
-    operator.add,
-    np.add,
-    neutral=0,
-    is_rational=True,
-)
+@_rational("{0} + {1}", operator.add, lambda a, b: (1.0, 1.0), operator.add, np.add, neutral=0)
 def add(a: Value, b: Value) -> Value:
     return a + b
 
 
-@_builtin(
-    "{0} - {1}",
-    operator.sub,
-    lambda a, b: (1.0, -1.0),
-    operator.sub,
-    np.subtract,
-    neutral=0,
-    is_rational=True,
+@_rational(
+    "{0} - {1}", operator.sub, lambda a, b: (1.0, -1.0), operator.sub, np.subtract, neutral=0
 )
 def sub(a: Value, b: Value) -> Value:
     return a - b
 
 
-@_builtin(
+@_rational(
     "{0} * {1}",
     operator.mul,
     lambda a, b: (b, a),
@@ -128,13 +118,12 @@ def sub(a: Value, b: Value) -> Value:
     np.multiply,
     neutral=1,
     zeros=(0, 1),
-    is_rational=True,
 )
 def mul(a: Value, b: Value) -> Value:
     return a * b
 
 
-@_builtin(
+@_rational(
     "{0} / {1}",
     operator.truediv,
     lambda a, b: (inv(b), -a * inv(b) * inv(b)),
@@ -143,15 +132,12 @@ def mul(a: Value, b: Value) -> Value:
     neutral=1,
     pole=1,
     zeros=(0,),
-    is_rational=True,
 )
 def div(a: Value, b: Value) -> Value:
     return divide(a, b)
 
 
-@_builtin(
-    "-{0}", operator.neg, lambda a: (-1.0,), operator.neg, np.negative, zeros=(0,), is_rational=True
-)
+@_rational("-{0}", operator.neg, lambda a: (-1.0,), operator.neg, np.negative, zeros=(0,))
 def neg(a: Value) -> Value:
     return -a
 
@@ -182,14 +168,8 @@ def cube(a: Value) -> Value:
     return a * a * a
 
 
-@_builtin(
-    "1.0 / {0}",
-    lambda a: 1 / a,
-    lambda a: (-inv(a * a),),
-    np.reciprocal,
-    power=-1.0,
-    pole=0,
-    is_rational=True,
+@_rational(
+    "1.0 / {0}", lambda a: 1 / a, lambda a: (-inv(a * a),), np.reciprocal, power=-1.0, pole=0
 )
 def inv(a: Value) -> Value:
     return divide(like(a, 1), a)
@@ -311,13 +291,12 @@ def maximum(a: Value, b: Value) -> Value:
 # Protected
 
 
-@_builtin(
+@_rational(
     "np.where({1} == 0, 1.0, {0} / {1})",
     lambda a, b: _cases(_is_zero(b), 1, a / b),
     lambda a, b: (where(b == 0, 0.0, inv(b)), where(b == 0, 0.0, -a * inv(b) * inv(b))),
     neutral=1,
     pole=1,
-    is_rational=True,
 )
 def pdiv(a: Value, b: Value) -> Value:
     return where(b == like(b, 0), like(b, 1), divide(a, b))

@@ -49,10 +49,8 @@ class _Pickler(cloudpickle.Pickler):
                 return _global_generator, (index,)
         # Cloudpickle cannot rebuild `creator`'s classes, and DEAP makes a new one each time.
         if isinstance(obj, creator.MetaCreator):
-            return _restore_class, (
-                _classes.setdefault(id(obj), portable(obj)).token,
-                *obj.reduce_args,
-            )
+            token = _classes.setdefault(id(obj), portable(obj)).token
+            return _restore_class, (token, *obj.reduce_args)
         if self.for_worker and type(obj) is Portable:
             return obj.reduce_for_worker()
         return super().reducer_override(obj)

@@ -43,11 +43,8 @@ def _no_operands(function: Any) -> ValueError:
 def explain_uncalled(error: TypeError, table: SymbolTable) -> None:
     """Raise an error with advice if `error` came of using a callable terminal as a number."""
     for entry in table.entries:
-        if (
-            entry.role == FIXED
-            and callable(entry.value)
-            and type(entry.value).__name__ in str(error)
-        ):
+        is_callable = entry.role == FIXED and callable(entry.value)
+        if is_callable and type(entry.value).__name__ in str(error):
             raise TypeError(
                 f"{error}. The terminal {entry.name!r} is passed on as it is, and never called. "
                 f"If it stands for a number, {_as_leaf(entry.value)}"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from deap_gepx._checks import is_number
-from deap_gepx._jit.threads import Task, in_parallel
+from deap_gepx._jit.threads import RangeTask, in_parallel
 from deap_gepx.primitives.builtins import resolve
 from deap_gepx.primitives.portable import Portable
 from deap_gepx.primitives.record import Primitive
@@ -89,16 +89,10 @@ def _describe(value: Any) -> Any:
     if isinstance(value, functools.partial):
         return [_describe(part) for part in (value.func, *value.args, *value.keywords.values())]
     if isinstance(value, types.FunctionType):
-        captured = Captured(value)
-        return (
-            [value.__name__]
-            + [
-                [code.co_code, code.co_names, [c for c in code.co_consts if is_number(c)]]
-                for function in captured.functions
-                for code in code_objects(function.__code__)
-            ]
-            + [cell.cell_contents for cell in value.__closure__ or () if _holds_number(cell)]
-        )
+        codes = [code for each in Captured(value).functions for code in code_objects(each.__code__)]
+        described = [[c.co_code, c.co_names, list(filter(is_number, c.co_consts))] for c in codes]
+        cells = [cell.cell_contents for cell in value.__closure__ or () if _holds_number(cell)]
+        return [value.__name__, *described, *cells]
     if is_number(value) or isinstance(value, str | Uniform | None):
         return value
     return getattr(value, "__name__", type(value).__name__)
@@ -126,10 +120,9 @@ class Kernels(NamedTuple):
     # These keep their addresses valid.
     of_users: list[Kernel]
 
-    def in_parallel(self, task: Task, count: int, work: int, n_threads: int) -> None:
-        in_parallel(
-            task, count, work, n_threads, in_python=self.in_python, has_users=bool(self.of_users)
-        )
+    def in_parallel(self, task: RangeTask, count: int, work: int, n_threads: int) -> None:
+        has_users = bool(self.of_users)
+        in_parallel(task, count, work, n_threads, in_python=self.in_python, has_users=has_users)
 
 
 class SymbolTable:
@@ -154,9 +147,8 @@ class SymbolTable:
             for code, entry in enumerate(entries)
             if entry.role == FUNCTION
         }
-        self.holds_numbers = not typed and all(
-            is_number(entry.value) for entry in entries if entry.role == FIXED
-        )
+        fixed = [entry.value for entry in entries if entry.role == FIXED]
+        self.holds_numbers = not typed and all(map(is_number, fixed))
         self._kernels: dict[np.dtype, Kernels] = {}
         # Weak, since a run with substructures makes a new layout every few generations.
         self.layouts: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
@@ -299,9 +291,8 @@ class SymbolTable:
             try:
                 symbol = float(symbol)
             except ValueError:
-                known = ", ".join(
-                    e.name for e in self.entries[: self.literal] if e.role != CONSTANT
-                )
+                names = [e.name for e in self.entries[: self.literal] if e.role != CONSTANT]
+                known = ", ".join(names)
                 raise ValueError(f"{symbol!r} is not a symbol of this set: {known}") from None
         if not is_number(symbol):
             raise TypeError(f"{symbol!r} is neither the name of a symbol nor a number")

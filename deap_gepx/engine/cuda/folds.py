@@ -13,7 +13,7 @@ from deap_gepx.engine import reducers
 from deap_gepx.engine.cuda import runtime
 from deap_gepx.engine.cuda.functions import on_device
 from deap_gepx.engine.cuda.runtime import THREADS, DeviceArray
-from deap_gepx.engine.reducers import Reducer, Settings
+from deap_gepx.engine.reducers import LossSettings, Reducer
 from deap_gepx.engine.tiles import Folding
 
 (
@@ -41,7 +41,7 @@ _miss_of_largest = on_device(reducers.miss_of_largest)
 
 
 @runtime.device_function
-def _loss(kind: int, output: float, target: float, settings: Settings) -> float:
+def _loss(kind: int, output: float, target: float, settings: LossSettings) -> float:
     if kind == _SQUARED:
         return _squared(output, target, settings)
     if kind == _WITHIN_RANGE:
@@ -69,7 +69,7 @@ def _variable(
 
 @runtime.device_function
 def _of_case(
-    entry: np.ndarray, settings: Settings, outputs: np.ndarray, offsets: np.ndarray,
+    entry: np.ndarray, settings: LossSettings, outputs: np.ndarray, offsets: np.ndarray,
     targets: np.ndarray, totals: np.ndarray, row: int,
 ) -> float:  # fmt: skip
     kind, n, value = entry[_KIND], len(offsets), 0.0

@@ -18,14 +18,14 @@ from deap_gepx._checks import FLOAT64
 from deap_gepx._jit import randomness
 from deap_gepx._jit.vector_math import like
 from deap_gepx.engine.cuda import runtime
-from deap_gepx.engine.cuda.rebinding import rebound
 from deap_gepx.engine.cuda.runtime import DeviceFunction
 from deap_gepx.engine.cuda.tracing import FUNCTIONS, Untraceable, traced_source
 from deap_gepx.primitives import builtins, elementary
 from deap_gepx.primitives.table import SymbolTable
 from deap_gepx.primitives.user.function import UserFunction
 from deap_gepx.primitives.user.python_calls import on_lanes
-from deap_gepx.primitives.user.readings import Reading, agree
+from deap_gepx.primitives.user.readings import Reading, nearly_equal
+from deap_gepx.primitives.user.rebinding import rebound
 
 # On the device `math` follows IEEE rules, as only NumPy does in the simulator.
 _MATH = FUNCTIONS if runtime.SIMULATED else {name: getattr(math, name) for name in FUNCTIONS}
@@ -83,7 +83,7 @@ def _traced(user: UserFunction) -> DeviceFunction:
     with np.errstate(all="ignore"):
         source = traced_source(user.function, user.arity)
         traced, probes = _defined(source, "traced", FUNCTIONS), user.probe_rows()
-        if not agree(on_lanes(user.function, probes), on_lanes(traced, probes)):
+        if not nearly_equal(on_lanes(user.function, probes), on_lanes(traced, probes)):
             raise Untraceable("its device form gives other values")
     return _compiled_source(source)
 

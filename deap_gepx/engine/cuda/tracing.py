@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from deap_gepx._checks import is_number
-from deap_gepx.engine.cuda.rebinding import rebound
+from deap_gepx.primitives.user.rebinding import rebound
 
 MAX_PATHS, MAX_FORKS = 256, 64
 

@@ -134,17 +134,17 @@ def on_tiles(fill: Fill, arity: int, dtype: np.dtype) -> Callable[[int, int, int
 
 
 # Bound for each kernel.
-FUNCTION = 0
+CALLEE = 0
 
 
 def _in_python(count: int, registers: Pointer, instruction: Pointer, stream: Pointer) -> None:
-    call_and_hold(FUNCTION, count, registers, instruction)
+    call_and_hold(CALLEE, count, registers, instruction)
 
 
 def python_kernel(fill: Fill, arity: int, dtype: np.dtype) -> Kernel:
     """Return a tile kernel that calls ``fill(out, operands)``."""
     function = on_tiles(fill, arity, dtype)
-    stub = callback(specialise(_in_python, FUNCTION=id(function)), tile_signature(dtype))
+    stub = callback(specialise(_in_python, CALLEE=id(function)), tile_signature(dtype))
     return Kernel(stub.address, (stub, function))
 
 

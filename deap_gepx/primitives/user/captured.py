@@ -249,9 +249,7 @@ class Captured:
                     type(now) is not type(value)
                     or callable(now)
                     or isinstance(now, types.CodeType)
-                    or (
-                        contents and not (isinstance(now, float | int) and repr(now) == repr(value))
-                    )
+                    or (contents and (not isinstance(now, float | int) or repr(now) != repr(value)))
                 ):
                     return True
             return False
@@ -269,11 +267,8 @@ class Captured:
         """Tell whether it may never end on huge input: it loops, or makes integers or objects."""
         names = {name for function in self.functions for name in names_in(function)}
         loops = any("JUMP_BACKWARD" in step.opname for step in self.instructions())
-        return (
-            loops
-            or any(map(_is_opaque, self.frozen))
-            or bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
-        )
+        makes_integers = bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
+        return loops or makes_integers or any(map(_is_opaque, self.frozen))
 
     def has_effects(self) -> bool:
         """Tell whether the function can draw random numbers or assign to an outer variable."""

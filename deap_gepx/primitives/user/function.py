@@ -17,7 +17,7 @@ from deap_gepx.primitives.record import declared
 from deap_gepx.primitives.user.callbacks import Kernel, call_kernel, python_kernel
 from deap_gepx.primitives.user.captured import Captured, python_function
 from deap_gepx.primitives.user.python_calls import name_of, on_arrays, on_rows, redo_non_finite
-from deap_gepx.primitives.user.readings import Probes, Reading, agree, holds_alone, probing
+from deap_gepx.primitives.user.readings import Probes, Reading, holds_alone, nearly_equal, probing
 from deap_gepx.primitives.user.translation import Translation, leaks
 
 _deciding = threading.RLock()
@@ -124,9 +124,8 @@ class UserFunction:
             return [np.full(shape, x, float) if on and not was else x for x, on, was in both]
 
         if self._is_inferred:
-            self._warn(
-                "it depends on other rows" if self.needs_all_rows else "it takes only arrays"
-            )
+            reason = "depends on other rows" if self.needs_all_rows else "takes only arrays"
+            self._warn(f"it {reason}")
         given = tuple(isinstance(operand, np.ndarray) for operand in operands)
         if not self.needs_all_rows and not all(given):
             return self.on_arrays(spread([True] * self.arity), shape)
@@ -183,7 +182,7 @@ class UserFunction:
             return "numba cannot compile it"
         columns, expected = self._probes.numbers
         try:
-            is_right = agree(expected, call_kernel(kernel.address, columns))
+            is_right = nearly_equal(expected, call_kernel(kernel.address, columns))
         except Exception:  # Python had a number for each of these rows
             is_right = False
         if not is_right:
@@ -207,7 +206,7 @@ class UserFunction:
             self._fill_by_columns(out := np.empty(len(expected)), columns)
         except Exception:
             return False
-        return agree(expected, out)
+        return nearly_equal(expected, out)
 
     def _fill_by_rows(self, out: np.ndarray, columns: list[np.ndarray]) -> None:
         out[:] = on_rows(self.function, columns)

@@ -1,6 +1,6 @@
 """Find out whether a user's function takes one row or whole arrays.
 
-It is called both ways on probe values. Usually only one way works, or the two agree. Where they
+It is called both ways on probe values. Usually only one way works, or the two nearly_equal. Where they
 differ, one can still be ruled out: ``x - np.mean(x)`` does nothing with a single row, and
 ``np.mean([a, b])`` cannot take an array beside a constant. Otherwise the user has to say.
 """
@@ -55,7 +55,7 @@ def probing() -> Iterator[None]:
         yield
 
 
-def agree(first: Any, second: Any) -> bool:
+def nearly_equal(first: Any, second: Any) -> bool:
     a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
     both_failed = ~np.isfinite(a) & ~np.isfinite(b)
     return bool(np.all(both_failed | np.isclose(a, b, rtol=1e-9, atol=1e-13)))
@@ -71,7 +71,7 @@ def holds_alone(function: Any, operands: Sequence[Any], result: np.ndarray, row:
         alone, among = on_arrays(function, _on_row(operands, row)).item(), result[row]
     except Exception:  # it needs the others
         return False
-    return alone == among or agree(alone, among)
+    return alone == among or nearly_equal(alone, among)
 
 
 class Probes:
@@ -143,14 +143,13 @@ class Probes:
         if self.takes_numbers and np.isfinite(self.numbers[1]).any():
             columns, results = self.numbers
             again = self._on_rows(np.transpose(columns)[:32])
-            return all(type(each) is float for each in again) and agree(results[:32], again)
+            return all(type(each) is float for each in again) and nearly_equal(results[:32], again)
         samples = (each for pattern in self.patterns(1) for each in self._samples(pattern, (40,)))
-        return all(agree(self._on_arrays(each), self._on_arrays(each)) for each in samples)
+        return all(nearly_equal(self._on_arrays(each), self._on_arrays(each)) for each in samples)
 
     def _samples(self, pattern: Pattern, shape: tuple[int, ...]) -> list[list[Any]]:
-        return self._among_constants(
-            np.random.default_rng(1).uniform(0.1, 3, (self._arity, *shape)), pattern
-        )
+        columns = np.random.default_rng(1).uniform(0.1, 3, (self._arity, *shape))
+        return self._among_constants(columns, pattern)
 
     def _among_constants(self, columns: Any, pattern: Pattern) -> list[list[Any]]:
         """Put in constants that suit a lag or a degree, a fraction, or a window and an order."""
@@ -207,7 +206,7 @@ class Probes:
         columns, results = self.numbers
         valid = np.isfinite(results)
         candidates = (*columns, np.full(len(results), results[valid.argmax()]))
-        return any(agree(results[valid], each[valid]) for each in candidates)
+        return any(nearly_equal(results[valid], each[valid]) for each in candidates)
 
     def _stacks_operands(self) -> bool:
         def cannot_stack(pattern: Pattern) -> bool:
@@ -221,9 +220,7 @@ class Probes:
     def _has_values_on_arrays(self) -> bool:
         if not self.patterns(1):
             return bool(self.patterns(2))
-        samples = (
-            each for pattern in self.patterns(1) for each in self._samples(pattern, (_LONG,))
-        )
+        samples = (each for taken in self.patterns(1) for each in self._samples(taken, (_LONG,)))
         return any(x is not None and np.isfinite(x).any() for x in map(self._on_arrays, samples))
 
     def reading(self) -> Reading:

@@ -23,9 +23,10 @@ from deap_gepx._jit.policy import Pointer, callback, compiled_form, inline, spec
 from deap_gepx._jit.vector_math import is_huge, like
 from deap_gepx.primitives.tile_kernels import tile_signature
 from deap_gepx.primitives.user.callbacks import Kernel, call_and_hold, on_tiles
-from deap_gepx.primitives.user.captured import Captured, is_library, names_in, python_function
+from deap_gepx.primitives.user.captured import Captured, is_library
 from deap_gepx.primitives.user.compiler import FloatCompiler, IntegerCompiler, computes_integers
 from deap_gepx.primitives.user.python_calls import redo_non_finite
+from deap_gepx.primitives.user.rebinding import rebound
 
 
 class _Unknown(Exception):
@@ -206,48 +207,24 @@ class Translation:
         self._redoes_raised = _Unknown in errors or (catches and not self._keeps_handlers)
         self._redoes_non_finite = catches and silent
 
-    def _copy(self, value: Any, names: set[str], callers: tuple[Any, ...]) -> Any:
-        value = python_function(value)
-        keeps_handlers = self._keeps_handlers and not (self._hasty or self._counts)
-        if self._hasty and id(value) in _HASTY:
-            return _HASTY[id(value)]
-        if id(value) in _BY_IDENTITY:
-            return _BY_IDENTITY[id(value)][0]
-        if _is_exception(value) and keeps_handlers:
-            return Exception
-        if any(value is caller for caller in callers):
-            return value  # numba then refuses the recursion
-        if isinstance(value, types.ModuleType):
-            module = types.ModuleType(value.__name__)
-            for name in names & vars(value).keys():
-                setattr(module, name, self._copy(vars(value)[name], names, (*callers, value)))
-            return module
-        if not isinstance(value, types.FunctionType) or is_library(value):
-            return self._borrowed(value)
-        names, callers = names_in(value), (*callers, value)
-        visible = {**vars(builtins), **value.__globals__}
-        space = {name: self._copy(visible[name], names, callers) for name in names & visible.keys()}
-        cells = [self._copy(cell.cell_contents, names, callers) for cell in value.__closure__ or ()]
-        code = value.__code__
-        if not keeps_handlers:
-            code = code.replace(co_exceptiontable=b"")
-        space["__name__"] = __name__
-        copy = types.FunctionType(
-            code, space, None, value.__defaults__, tuple(map(types.CellType, cells))
-        )
-        copy.__kwdefaults__ = value.__kwdefaults__
-        return self._jit(copy)
+    @property
+    def _handles(self) -> bool:
+        return self._keeps_handlers and not (self._hasty or self._counts)
 
-    def _borrowed(self, value: Any) -> Any:
-        """Return a view that does not own an array, since numba keeps what it has seen for good."""
+    def _for_numba(self, value: Any) -> Any:
+        """Numba catches only `Exception`, and keeps an array for good unless it is lent."""
+        if _is_exception(value) and self._handles:
+            return Exception
         if type(value) is tuple:
-            return tuple(map(self._borrowed, value))
+            return tuple(map(self._for_numba, value))
         if type(value) is not np.ndarray or value.dtype.kind not in "fiubc":
             return value
         self._arrays.append(value)
         return np.asarray(types.SimpleNamespace(__array_interface__=value.__array_interface__))
 
-    def _jit(self, function: Callable[..., Any]) -> Any:
+    def _jit(self, function: types.FunctionType) -> Any:
+        if not self._handles:
+            function.__code__ = function.__code__.replace(co_exceptiontable=b"")
         compiler = IntegerCompiler if self._counts else FloatCompiler
         options = {"pipeline_class": compiler, "no_cfunc_wrapper": True, **_OPTIONS}
         self._copies.append(numba.njit(**options)(function))
@@ -268,8 +245,10 @@ class Translation:
 
     def _loop(self, dtype: np.dtype, redo: int) -> Any:
         """`redo` is the id of what recomputes non-finite lanes, or if hasty the careful kernel."""
-        function = self._copy(self._function, set(), ())
-        on_tuple = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(lambda row: function(*row))
+        names = {key: entry[0] for key, entry in _BY_IDENTITY.items()}
+        names |= _HASTY if self._hasty else {}
+        copy = rebound(self._function, names, self._jit, closed=is_library, leaf=self._for_numba)
+        on_tuple = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(lambda row: copy(*row))
         loop = specialise(
             _guarded,
             SCALAR=on_tuple,
