@@ -341,5 +341,6 @@ def test_functions_are_freed(use):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         reference = used_once()[0]
+    gc.collect()  # the set, which lets go of its table
     gc.collect()
     assert reference() is None

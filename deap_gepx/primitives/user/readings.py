@@ -1,6 +1,6 @@
 """Find out whether a user's function takes one row or whole arrays.
 
-It is called both ways on probe values. Usually only one way works, or the two nearly_equal. Where they
+It is called both ways on probe values. Usually only one way works, or the two agree. Where they
 differ, one can still be ruled out: ``x - np.mean(x)`` does nothing with a single row, and
 ``np.mean([a, b])`` cannot take an array beside a constant. Otherwise the user has to say.
 """
