@@ -13,6 +13,9 @@ from typing import Any
 
 from deap_gepx._checks import is_number
 
+# Called with a number of evaluations before they are made.
+Spend = Callable[[int], None]
+
 
 def say(text: str) -> None:
     """Print. A name that the stream cannot spell must not end a run."""

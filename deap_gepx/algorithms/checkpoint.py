@@ -4,7 +4,6 @@ import copy
 import functools
 import json
 import math
-import os
 import random
 import sys
 import warnings
@@ -12,21 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from deap import gp, tools
+from deap import tools
 
 from deap_gepx.algorithms.audit import OTHER_MACHINE, Verdict, seeded_scores, spread, verdict_on
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.algorithms.loop import Loop, State
-from deap_gepx.algorithms.npz import read_arrays
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, first_of, pool_of
 from deap_gepx.algorithms.revision import Change
 from deap_gepx.evaluation.agreement import agree
 from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, evaluators_in
-from deap_gepx.genomes.genome import Individual, layout_of, set_layout
+from deap_gepx.genomes.genome import Individual, Pset, layout_of, set_layout
 from deap_gepx.genomes.population import Population
 from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table
-from deap_gepx.io.values import Json, decode, encode, replacing
+from deap_gepx.io.values import Json, decode, encode, read_arrays, replacing
 from deap_gepx.operators.dispatch import Wrapper
 from deap_gepx.primitives.table import code_digest
 
@@ -56,7 +54,7 @@ class _Describer:
 
     def __init__(self) -> None:
         self.code: list[str] = []
-        self.pset: gp.PrimitiveSetTyped | None = None
+        self.pset: Pset = None
 
     def __call__(self, value: object) -> Json:
         if isinstance(value, functools.partial):
@@ -93,22 +91,14 @@ def _fill_log(logbook: tools.Logbook, described: dict[str, Json]) -> None:
 
 
 class Checkpoint:
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        loop: Loop,
-        pools: list[Pool],
-        stats: tools.Statistics | None,
-        hall: tools.HallOfFame | None,
-        budget: Budget,
-    ) -> None:
-        self._path, self._loop, self._budget = Path(path), loop, budget
+    def __init__(self, run: Any, loop: Loop, pools: list[Pool], budget: Budget) -> None:
+        """The path, the statistics, the log and the hall of fame are those of the `Run`."""
+        path, stats, hall = run.checkpoint, run.stats, run.halloffame
+        self._path, self._run, self._loop, self._budget = Path(path), run, loop, budget
         self._written: Snapshot | None = None
         self._is_failing = False
-        if not self._path.parent.is_dir():
-            raise FileNotFoundError(
-                f"checkpoint={str(path)!r}: there is no folder {self._path.parent}"
-            )
+        if not (folder := self._path.parent).is_dir():
+            raise FileNotFoundError(f"checkpoint={str(path)!r}: there is no folder {folder}")
         self._model, self._clone = first_of(pools[0]), loop.toolbox.clone
         describe, layout = _Describer(), layout_of(self._model)
         hall_kind = None if hall is None else [type(hall).__name__, getattr(hall, "maxsize", None)]
@@ -124,11 +114,9 @@ class Checkpoint:
             **{f"toolbox.{a}": describe(getattr(loop.toolbox, a)) for a in loop.aliases},
         }
         self._table = layout and layout.table
-        meanings = [entry.value for entry in layout.table.entries] if layout else []
+        meanings = [code_digest(entry.value) for entry in layout.table.entries] if layout else []
         # Bytecode is comparable only within one version of Python.
-        self._code = {
-            sys.implementation.cache_tag: describe.code + list(map(code_digest, meanings))
-        }
+        self._code = {sys.implementation.cache_tag: describe.code + meanings}
         for function in vars(loop.toolbox).values():  # trees need their set, wherever it is
             if describe.pset is None and isinstance(function, functools.partial):
                 describe(function)
@@ -154,7 +142,7 @@ class Checkpoint:
         scores = seeded_scores(chosen, scorer)
         return {"items": list(map(writer.item, chosen.individuals())), "wvalues": encode(scores)}
 
-    def write(self, now: Snapshot, logbook: tools.Logbook, hall: tools.HallOfFame | None) -> None:
+    def write(self, now: Snapshot) -> None:
         """Save the run. If the disk does not take it, warn and keep the file that is there."""
         if now is self._written:
             return
@@ -173,8 +161,8 @@ class Checkpoint:
             "progress": encode(list(now[1:6])),
             "pools": pools,
             "seed": now.state.seed,
-            "log": _describe_log(logbook),
-            "hall": list(map(writer.item, hall or ())),
+            "log": _describe_log(self._run.logbook),
+            "hall": list(map(writer.item, self._run.halloffame or ())),
             # A callback may have exchanged them, and a script resumes with either.
             "evaluators": [self._first_evaluators, self._evaluators()],
             "probes": self._probes(now, writer),
@@ -257,11 +245,11 @@ class Checkpoint:
         set_layout(model, layout)  # which has moved on, if there are substructures
         return ArrayPool(model, Population(layout, sites, lengths), wvalues, sizes, extras)
 
-    def read(self, logbook: tools.Logbook, hall: tools.HallOfFame | None) -> Snapshot | None:
+    def read(self) -> Snapshot | None:
         """Restore the log, the hall and the random generators, if there is a file to resume."""
         if not self._path.exists():
             return None
-        file = self._path.read_bytes()
+        file, hall = self._path.read_bytes(), self._run.halloffame
         with reading(self._path):
             archive = read_arrays(file)
             content = unsealed(archive["document"].tobytes(), _FORMAT)
@@ -290,7 +278,7 @@ class Checkpoint:
                     f"cannot use {self._path}: it is from another problem, as toolbox.evaluate no "
                     f"longer gives its individuals the fitness that they were saved with. {_AFRESH}"
                 )
-            _fill_log(logbook, content["log"])
+            _fill_log(self._run.logbook, content["log"])
             if hall is not None:
                 hall.clear()
                 for individual in reversed(famous):  # `insert` puts a newcomer before its equals

@@ -13,16 +13,10 @@ import numpy as np
 from deap import base
 
 from deap_gepx._checks import is_number, whole_number
+from deap_gepx.algorithms import halls
 from deap_gepx.algorithms.audit import are_current, has_drifted
-from deap_gepx.algorithms.budget import Budget, checked_limit, say
+from deap_gepx.algorithms.budget import Budget, Spend, checked_limit, say
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
-from deap_gepx.algorithms.hall import (
-    hall_contest,
-    members_of,
-    refill_hall,
-    rescored_members,
-    update_hall,
-)
 from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.pools import Pool, first_of, pool_of
 from deap_gepx.algorithms.reporting import add_record, new_logbook, summary
@@ -151,24 +145,16 @@ class Run:
             record.update(self.stats.compile(pool.individuals()))
         winners, next_contest = None, before.next_contest
         if hall is not None and self._is_stochastic and n_evals >= next_contest:
-            winners, next_contest = hall_contest(hall, pool, scorer, n_evals)
-        is_record = _is_record(top, champion, before)
+            winners, next_contest = halls.hold_contest(hall, pool, scorer, n_evals)
+        now = before._replace(state=state, generation=generation, n_evals=n_evals)
+        now = _with_record(now._replace(change=Change.NOTHING), top, champion)
         with self._budget:
             if winners is not None:
-                refill_hall(hall, winners)
+                halls.refill(hall, winners)
             elif hall is not None and not self._is_stochastic:
-                update_hall(hall, pool)
+                halls.update(hall, pool)
             add_record(self.logbook, record)
-            self._now = Snapshot(
-                state,
-                generation,
-                n_evals,
-                top if is_record else before.best,
-                generation if is_record else before.improved_at,
-                self._generators(),
-                champion if is_record else before.champion,
-                next_contest,
-            )
+            self._now = now._replace(generators=self._generators(), next_contest=next_contest)
             self._spent, self._rescored = 0, None
         if self.verbose:
             say(self.logbook.stream)
@@ -209,12 +195,11 @@ class Run:
     def _notice_drift(self, *, everyone: bool) -> None:
         """Invalidate everyone if the state of a user's primitive or rubric has changed."""
         pool, scorer = self._loop.reported(self._now.state), self._loop.scorer
-        if not (scored := pool.is_scored).all():
-            if not scored.any():
-                return
-            pool = pool.take(np.flatnonzero(scored))
+        if not (scored := pool.is_scored).any():
+            return
+        pool = pool if scored.all() else pool.take(np.flatnonzero(scored))
         if everyone:
-            pools = [pool, *members_of(self.halloffame, scorer)]
+            pools = [pool, *halls.members_of(self.halloffame, scorer)]
             drifted = any(has_drifted(each, np.arange(len(each)), scorer) for each in pools)
         else:
             # The best may not use what has changed. The first is the oldest, the largest uses most.
@@ -224,7 +209,7 @@ class Run:
             with self._budget:
                 self._invalidate()
 
-    def _current(self, spend: Callable[[int], None]) -> Snapshot:
+    def _current(self, spend: Spend) -> Snapshot:
         """Return the last generation, with whatever has changed in it scored again."""
         now, loop, hall = self._now, self._loop, self.halloffame
         if now.change < Change.MEMBERS:
@@ -238,17 +223,16 @@ class Run:
         top, champion = _top(pool, pool.wvalues[:, 0])
         if now.change is Change.PROBLEM:
             now = now._replace(best=top, champion=champion, next_contest=0)
-        elif _is_record(top, champion, now):
-            now = now._replace(best=top, champion=champion, improved_at=now.generation)
+        else:
+            now = _with_record(now, top, champion)
         is_kept = hall is not None and not self._is_stochastic
-        famous = None
-        if is_kept and now.change is Change.PROBLEM:
-            famous = rescored_members(hall, loop.scorer)
+        is_stale = is_kept and now.change is Change.PROBLEM
+        famous = halls.rescored_members(hall, loop.scorer) if is_stale else []
         with self._budget:
-            if famous is not None:
-                refill_hall(hall, famous)
+            for members in famous:
+                halls.refill(hall, members)
             if is_kept:
-                update_hall(hall, pool)
+                halls.update(hall, pool)
             self._rescored = now = now._replace(state=state, change=Change.NOTHING)
         return now
 
@@ -282,7 +266,7 @@ class Run:
             while True:
                 if saved is not None and self.seconds >= next_save:
                     began = self.seconds
-                    saved.write(self._now, self.logbook, self.halloffame)
+                    saved.write(self._now)
                     next_save = began + (self.seconds - began) / _CHECKPOINT_SHARE
                 self._budget.show(self.generation, self._now.best / self._weight)
                 began = self.seconds
@@ -303,16 +287,16 @@ class Run:
     def _begin(self, pools: list[Pool], saved: Checkpoint | None) -> bool:
         """Resume, or score the first generation. Return whether to stop at once."""
         scorer, hall = self._loop.scorer, self.halloffame
-        if saved is not None and (resumed := saved.read(self.logbook, hall)):
+        if saved is not None and (resumed := saved.read()):
             self._now = resumed
             return False
         if scorer.evaluators and not self._is_stochastic:  # which are scored again anyway
             if not are_current(pools, scorer):
                 pools = [pool.invalidated() for pool in pools]
-            if not are_current(members_of(hall, scorer), scorer):
-                famous = rescored_members(hall, scorer)
+            if not are_current(halls.members_of(hall, scorer), scorer):
+                (famous,) = halls.rescored_members(hall, scorer)
                 with self._budget:
-                    refill_hall(hall, famous)  # type: ignore[arg-type]
+                    halls.refill(hall, famous)
         self._finish(self._now, self._loop.start(pools, self.spend), 1)
         return self._review()
 
@@ -321,16 +305,16 @@ class Run:
         if self._can_drift and self.callback is not None and self._now.change < Change.PROBLEM:
             self._notice_drift(everyone=True)
         if saved is not None:
-            saved.write(self._now, self.logbook, self.halloffame)
+            saved.write(self._now)
         self._now = now = self._current(lambda _: self._budget.check_interrupt())
         if not self._is_stochastic:
             return
         loop, hall = self._loop, self.halloffame
         if hall is not None:
             pool = loop.reported(now.state)
-            winners, _ = hall_contest(hall, pool, loop.scorer, now.n_evals, is_last=True)
+            winners, _ = halls.hold_contest(hall, pool, loop.scorer, now.n_evals, is_last=True)
             with self._budget:
-                refill_hall(hall, winners)
+                halls.refill(hall, winners)
         state = loop.without_luck(now.state, now.n_evals)
         with self._budget:
             self._now = now._replace(state=state)
@@ -351,11 +335,7 @@ class Run:
         self._weight = model.fitness.weights[0]
         self._is_stochastic = scorer.is_stochastic(model)
         self._can_drift = not self._is_stochastic and scorer.runs_users_code(model)
-        saved = None
-        if self.checkpoint is not None:
-            saved = Checkpoint(
-                self.checkpoint, loop, pools, self.stats, self.halloffame, self._budget
-            )
+        saved = None if self.checkpoint is None else Checkpoint(self, loop, pools, self._budget)
         try:
             self.logbook.stop_reason = "interrupt"
             try:
@@ -386,10 +366,15 @@ def _top(pool: Pool, first: np.ndarray) -> tuple[float, Any]:
     return float(first[best[0]]), pool.take(best).individuals()[0]
 
 
-def _is_record(top: float, champion: Any, before: Snapshot) -> bool:
+def _with_record(now: Snapshot, top: float, champion: Any) -> Snapshot:
+    """Take note of this generation's best, if it is the best so far."""
     if champion is None:
-        return top > before.best
-    return before.champion is None or before.champion.fitness < champion.fitness
+        is_record = top > now.best
+    else:
+        is_record = now.champion is None or now.champion.fitness < champion.fitness
+    if not is_record:
+        return now
+    return now._replace(best=top, champion=champion, improved_at=now.generation)
 
 
 def _first_pool(population: list[Any], scorer: ToolboxScorer) -> Pool:

@@ -40,11 +40,8 @@ def running_loops() -> list[Any]:
     loops = {node.loop.asyncio_loop for node in nodes}
     # A forked process inherits loops that seem to run, but not their threads.
     others = {None, *(thread.ident for thread in threading.enumerate())} - {threading.get_ident()}
-    return [
-        loop
-        for loop in loops
-        if loop.is_running() and getattr(loop, "_thread_id", None) in others and loop not in _deaf
-    ]
+    alive = [loop for loop in loops if getattr(loop, "_thread_id", None) in others]
+    return [loop for loop in alive if loop.is_running() and loop not in _deaf]
 
 
 def uses_dask(function: Any) -> bool:

@@ -5,15 +5,9 @@ from typing import Any
 from deap import base, tools
 
 from deap_gepx._checks import whole_number
+from deap_gepx.algorithms.budget import Spend
 from deap_gepx.algorithms.control import Run
-from deap_gepx.algorithms.loop import (
-    DEFAULT_CROSSOVERS,
-    DEFAULT_MUTATIONS,
-    Loop,
-    Rates,
-    Spend,
-    State,
-)
+from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Loop, Rates, State
 from deap_gepx.algorithms.pools import Pool
 from deap_gepx.genomes.genome import Individual
 

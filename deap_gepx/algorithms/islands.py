@@ -3,15 +3,16 @@
 import contextlib
 import functools
 import random
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import Rng, seed_from, undisturbed
+from deap_gepx.algorithms.budget import Spend
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.dask_loops import has_workers_here, paused, running_loops, uses_dask
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
-from deap_gepx.algorithms.loop import Loop, Spend, State
+from deap_gepx.algorithms.loop import Loop, State
 from deap_gepx.algorithms.messy import MessyLoop, eaMessy
 from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
@@ -70,16 +71,9 @@ def _naming_the_unpicklable(toolbox: Any, executor: Any) -> Iterator[None]:
 
 class IslandLoop(Loop):
     def __init__(
-        self,
-        make_loop: Callable[[], Loop],
-        workers: Workers,
-        n_islands: int,
-        interval: int,
-        migrants: int,
-        seed: int,
+        self, inner: Loop, workers: Workers, n_islands: int, interval: int, migrants: int, seed: int
     ) -> None:
-        self.seed = seed
-        self.inner, self.workers, self.n_islands = make_loop(), workers, n_islands
+        self.inner, self.workers, self.n_islands, self.seed = inner, workers, n_islands, seed
         self.toolbox, self.scorer = self.inner.toolbox, self.inner.scorer
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
 
@@ -100,11 +94,7 @@ class IslandLoop(Loop):
         return islands
 
     def _whole(self, islands: list[State], seed: int) -> State:
-        pools = {
-            f"{number} {name}": pool
-            for number, island in enumerate(islands)
-            for name, pool in island.pools.items()
-        }
+        pools = _numbered(island.pools for island in islands)
         return State({**pools, "everyone": _joined(list(map(self.inner.reported, islands)))}, seed)
 
     def _evolved(
@@ -119,46 +109,36 @@ class IslandLoop(Loop):
         else:
             bound = sum(int((~pool.is_scored).sum()) for pool in pools)
         spend(bound)
-        results = self.workers.run_islands(
-            _evolve, [(each, generation, count) for each in islands], seeds
-        )
+        jobs = [(each, generation, count) for each in islands]
+        results = self.workers.run_islands(_evolve, jobs, seeds)
         spend(sum(n_evals for _, n_evals in results) - bound)
         return self._whole([island for island, _ in results], seed)
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)
-        return self._evolved(
-            [State({"population": pool}) for pool in pools], -1, 1, self.seed, spend
-        )
+        islands = [State({"population": pool}) for pool in pools]
+        return self._evolved(islands, -1, 1, self.seed, spend)
 
     def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
         islands = self.islands(state)
         if generation and generation % self.stride == 0 and self.migrants and self.n_islands > 1:
             sources = [self.inner.reported(island) for island in islands]
             leaving = [pool.take(pool.best(min(self.migrants, len(pool)))) for pool in sources]
-            for number, island in enumerate(islands):
-                island.pools["population"] = self.inner.admitted(
-                    island.pools["population"], leaving[number - 1]
-                )
+            for number, (pools, _) in enumerate(islands):
+                pools["population"] = self.inner.admitted(pools["population"], leaving[number - 1])
         return self._evolved(islands, generation, count, state.seed, spend)
 
     def reported(self, state: State) -> Pool:
         return state.pools["everyone"]
 
     def shown(self, state: State) -> dict[str, Pool]:
-        return {
-            f"{number} {name}": pool
-            for number, island in enumerate(self.islands(state))
-            for name, pool in self.inner.shown(island).items()
-        }
+        return _numbered(map(self.inner.shown, self.islands(state)))
 
     def revised(self, state: State, groups: dict[str, list[Any]]) -> State:
-        islands = [
-            self.inner.revised(
-                island, {name: groups[f"{number} {name}"] for name in self.inner.shown(island)}
-            )
-            for number, island in enumerate(self.islands(state))
-        ]
+        islands = self.islands(state)
+        for number, island in enumerate(islands):
+            own = {name: groups[f"{number} {name}"] for name in self.inner.shown(island)}
+            islands[number] = self.inner.revised(island, own)
         return self._whole(islands, state.seed)
 
     def invalidated(self, state: State, spared: Container[str] = ()) -> State:
@@ -180,6 +160,10 @@ class IslandLoop(Loop):
     def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
         for population, island in zip(populations, self.islands(state)):
             population[:] = island.pools["population"].individuals()
+
+
+def _numbered(islands: Iterable[dict[str, Pool]]) -> dict[str, Pool]:
+    return {f"{k} {name}": pool for k, pools in enumerate(islands) for name, pool in pools.items()}
 
 
 def _joined(pools: list[Pool]) -> Pool:
@@ -244,10 +228,8 @@ def eaIslands(
     with _naming_the_unpicklable(toolbox, executor):
         workers = Workers(executor, make_loop, vars(toolbox).values())
     with workers:
-        islands = IslandLoop(make_loop, workers, len(populations), interval, migrants, seed)
+        islands = IslandLoop(make_loop(), workers, len(populations), interval, migrants, seed)
         state = run.drive(islands, populations, ngen)
     if state is not None and loop is eaPareto:
-        return [
-            island.pools["archive"].individuals() for island in islands.islands(state)
-        ], run.logbook
+        populations = [island.pools["archive"].individuals() for island in islands.islands(state)]
     return populations, run.logbook

@@ -1,24 +1,24 @@
 """What a loop gives to run control, and the stacked variation that our loops share."""
 
 import dataclasses
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Container, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
-from deap import base
+from deap import base, tools
 
 from deap_gepx._checks import probability, whole_number
 from deap_gepx._jit.randomness import gap_scale, seed_from
-from deap_gepx.algorithms.crowded import adapted
+from deap_gepx.algorithms.budget import Spend
 from deap_gepx.algorithms.pools import ArrayPool, Pool, copied, pool_of
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.genomes.genome import Individual
 from deap_gepx.operators.dispatch import Operator, takes_arrays
+from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.operators.point import draw_positions
-
-# Called with a number of evaluations before they are made.
-Spend = Callable[[int], None]
+from deap_gepx.primitives.user.captured import Captured
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -94,9 +94,8 @@ class Loop:
                     f'{name}={rates!r} must map toolbox aliases to rates: {{"mate": 0.7}}'
                 )
         self.scheduled = {a: rate for a, rate in mutations.items() if isinstance(rate, Schedule)}
-        self.mutations = {
-            a: probability(a, r) for a, r in mutations.items() if a not in self.scheduled
-        }
+        plain = {a: rate for a, rate in mutations.items() if a not in self.scheduled}
+        self.mutations = {alias: probability(alias, rate) for alias, rate in plain.items()}
         self.crossovers = {alias: probability(alias, rate) for alias, rate in crossovers.items()}
         for alias in self.aliases:
             if not callable(getattr(toolbox, alias, None)):
@@ -111,7 +110,7 @@ class Loop:
     @property
     def select(self) -> Operator:
         if self._selection[0] is not self.toolbox.select:  # a callback may register another
-            self._selection = self.toolbox.select, adapted(self.toolbox.select)
+            self._selection = self.toolbox.select, _adapted(self.toolbox.select)
         return self._selection[1]
 
     @property
@@ -148,11 +147,8 @@ class Loop:
 
     def invalidated(self, state: State, spared: Container[str] = ()) -> State:
         """Return a state in which only the `spared` pools still have their fitnesses."""
-        pools = {
-            name: pool if name in spared else copied(pool).invalidated()
-            for name, pool in state.pools.items()
-        }
-        return state._replace(pools=pools)
+        lost = {n: copied(pool).invalidated() for n, pool in state.pools.items() if n not in spared}
+        return state._replace(pools=state.pools | lost)
 
     def renew(self) -> None:
         """Forget what is known of the problem, which has changed."""
@@ -162,11 +158,8 @@ class Loop:
         """Return a state in which those who have lost their fitness have one again."""
         missing = {name: np.flatnonzero(~pool.is_scored) for name, pool in state.pools.items()}
         spend(sum(map(len, missing.values())))
-        pools = {
-            name: copied(pool).score(self.scorer, missing[name])
-            for name, pool in state.pools.items()
-        }
-        return State(pools)
+        copies = {name: copied(pool) for name, pool in state.pools.items()}
+        return State({name: copies[name].score(self.scorer, missing[name]) for name in copies})
 
     def without_luck(self, state: State, n_evals: int) -> State:
         """Return the last state of a stochastic run, with unbiased scores for what was chosen."""
@@ -237,3 +230,19 @@ def _drawn(count: int, rate: float) -> np.ndarray:
     if rate == 1:
         return np.arange(count)
     return draw_positions(count, gap_scale(rate), seed_from(None))
+
+
+def _in_fours(select: Operator, individuals: list[Individual], count: int) -> list[Individual]:
+    selNSGA2(individuals, 1)  # which sets everyone's crowding_dist
+    individuals = individuals * 4 if len(individuals) < 4 else individuals
+    chosen: list[Individual] = []
+    while (missing := count - len(chosen)) > 0:
+        chosen += select(individuals, 4 * min(-(-missing // 4), len(individuals) // 4))
+    return chosen[:count]
+
+
+def _adapted(select: Operator) -> Operator:
+    """Give `select` crowding distances and counts in fours if it is or calls `selTournamentDCD`."""
+    held = () if takes_arrays(select) else Captured(select).values
+    is_crowded = any(value is tools.selTournamentDCD for value in held)
+    return functools.partial(_in_fours, select) if is_crowded else select

@@ -8,9 +8,10 @@ from deap import base, tools
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import seed_from
+from deap_gepx.algorithms.budget import Spend
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import GepLoop
-from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rates, Spend, State
+from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rates, State
 from deap_gepx.algorithms.pools import Pool, copied, first_of, pool_of
 from deap_gepx.genomes.genome import Individual, layout_of, make_weights_stale, set_layout
 from deap_gepx.genomes.population import Population

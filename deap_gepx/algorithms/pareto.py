@@ -5,22 +5,16 @@ import itertools
 from typing import Any
 
 import numpy as np
-from deap import base, gp, tools
+from deap import base, tools
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import seed_from
+from deap_gepx.algorithms.budget import Spend
 from deap_gepx.algorithms.contests import aside, contest, n_draws
 from deap_gepx.algorithms.control import Run
-from deap_gepx.algorithms.loop import (
-    DEFAULT_CROSSOVERS,
-    DEFAULT_MUTATIONS,
-    Loop,
-    Rates,
-    Spend,
-    State,
-)
+from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Loop, Rates, State
 from deap_gepx.algorithms.pools import ListPool, Pool, copied
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.operators.order import has_own_dominance, undominated
 from deap_gepx.operators.pareto import best_first, crowding, pareto_ranks
 
@@ -44,12 +38,12 @@ def _places(pool: ListPool) -> np.ndarray:
     return np.where(pool.wvalues[:, 0] > -np.inf, places, np.inf)
 
 
-def _objectives(pool: Pool, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
+def _objectives(pool: Pool, pset: Pset) -> np.ndarray:
     wvalues = pool.wvalues
     return wvalues if wvalues.shape[1] > 1 else np.column_stack([wvalues, -pool.sizes(pset)])
 
 
-def front_of(pool: Pool, limit: int, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
+def front_of(pool: Pool, limit: int, pset: Pset) -> np.ndarray:
     """Return the positions of at most `limit` non-dominated individuals, best first."""
     objectives = _objectives(pool, pset)
     if isinstance(pool, ListPool) and has_own_dominance(pool.members[0].fitness):

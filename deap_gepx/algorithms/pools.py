@@ -3,18 +3,20 @@
 A loop never changes a pool that it has reported. It takes offspring from it, which are copies.
 """
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from deap import base, gp
+from deap import base
 
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.evaluation.evaluator import bare
 from deap_gepx.genomes.front_ends import blocks, is_stock
-from deap_gepx.genomes.genome import Genome, Individual, has_only_fitness, have_one_layout
+from deap_gepx.genomes.genome import Genome, Individual, Pset, has_only_fitness, have_one_layout
 from deap_gepx.genomes.population import Population, Subpopulation, gather
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.dispatch import Operator, takes_arrays
@@ -69,7 +71,7 @@ class ListPool:
     def has_own_order(self) -> bool:
         return has_own_comparison(self.members[0].fitness)
 
-    def sizes(self, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
+    def sizes(self, pset: Pset) -> np.ndarray:
         """Return the expressed sizes. Plain bits have one only with the set that they spell."""
         sizes, first = np.array([_size(each) for each in self.members]), self.members[0]
         if pset is not None and not (is_tree(first) or hasattr(first, "express")):
@@ -99,31 +101,29 @@ class ListPool:
         usable = np.flatnonzero(self.wvalues[:, 0] > -np.inf)[::-1].tolist() or range(len(self))
         return np.resize(np.array(self._sorted(usable), np.int64), count)
 
-    def take(self, positions: np.ndarray) -> "ListPool":
+    def take(self, positions: np.ndarray) -> ListPool:
         return ListPool([copy_of(self.members[p], self.clone) for p in positions], self.clone)
 
-    def invalidated(self) -> "ListPool":
+    def invalidated(self) -> ListPool:
         for member in self.members:
             del member.fitness.values
         return self
 
-    def holding(self, wvalues: np.ndarray) -> "ListPool":
+    def holding(self, wvalues: np.ndarray) -> ListPool:
         for member, own in zip(self.members, wvalues.tolist()):
             if member.fitness.valid:
                 member.fitness.wvalues = tuple(own)
         return self
 
-    def select(
-        self, operator: Operator, count: int, first: np.ndarray
-    ) -> tuple["Pool", np.ndarray]:
+    def select(self, operator: Operator, count: int, first: np.ndarray) -> tuple[Pool, np.ndarray]:
         """Select `count` to follow those at `first`. Return a pool and their places in it."""
         chosen = [*self.individuals(first), *operator(self.members, count)]
         return ListPool(chosen, self.clone), np.arange(len(chosen))
 
-    def joined(self, other: "Pool") -> "ListPool":
+    def joined(self, other: Pool) -> ListPool:
         return ListPool(self.members + other.individuals(), self.clone)
 
-    def vary(self, operator: Operator, *groups: np.ndarray) -> "ListPool":
+    def vary(self, operator: Operator, *groups: np.ndarray) -> ListPool:
         """Apply a mutation to one group of positions, or a crossover to two."""
         for positions in zip(*(group.tolist() for group in groups)):
             children = _children(operator, [self.members[p] for p in positions])
@@ -137,7 +137,7 @@ class ListPool:
         stale = [not is_scored(each.fitness) or scorer.is_stochastic(each) for each in self.members]
         return np.flatnonzero(stale)
 
-    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> "ListPool":
+    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> ListPool:
         scorer.score(self.individuals(positions))
         return self
 
@@ -165,7 +165,7 @@ class ArrayPool:
     has_own_order = False
 
     @classmethod
-    def of(cls, individuals: Sequence[Individual]) -> "ArrayPool":
+    def of(cls, individuals: Sequence[Individual]) -> ArrayPool:
         model, count = individuals[0], len(individuals)
         population = Population.of(individuals)
         wvalues = np.full((count, len(model.fitness.weights)), np.nan)
@@ -188,7 +188,7 @@ class ArrayPool:
     def is_scored(self) -> np.ndarray:
         return ~np.isnan(self.wvalues[:, 0])
 
-    def sizes(self, pset: gp.PrimitiveSetTyped | None) -> np.ndarray:
+    def sizes(self, pset: Pset) -> np.ndarray:
         unknown = np.flatnonzero(np.isnan(self.known_sizes))
         for start in range(0, len(unknown), _CHUNK):
             chosen = unknown[start : start + _CHUNK]
@@ -215,27 +215,27 @@ class ArrayPool:
         contenders = np.flatnonzero(first >= bar)[::-1]
         return contenders[best_first(self.wvalues[contenders])[:count]]
 
-    def take(self, positions: np.ndarray) -> "ArrayPool":
+    def take(self, positions: np.ndarray) -> ArrayPool:
         extras = None if self.extras is None else self.extras[positions]
         scores = self.wvalues.take(positions, axis=0), self.known_sizes[positions]
         return ArrayPool(self.model, self.population.take(positions), *scores, extras)
 
-    def invalidated(self) -> "ArrayPool":
+    def invalidated(self) -> ArrayPool:
         self.wvalues[:] = np.nan
         return self
 
-    def holding(self, wvalues: np.ndarray) -> "ArrayPool":
+    def holding(self, wvalues: np.ndarray) -> ArrayPool:
         self.wvalues = wvalues
         return self
 
-    def _part(self, index: np.ndarray | slice, sites: np.ndarray) -> "ArrayPool":
+    def _part(self, index: np.ndarray | slice, sites: np.ndarray) -> ArrayPool:
         """Return the pool of those at `index`, with `sites` as the room for their genomes."""
         population = Population(self.population.layout, sites, self.population.lengths[index])
         extras = None if self.extras is None else self.extras[index]
         scores = self.wvalues[index], self.known_sizes[index]
         return ArrayPool(self.model, population, *scores, extras)
 
-    def take_by_blocks(self, positions: np.ndarray, size: int) -> Iterator["ArrayPool"]:
+    def take_by_blocks(self, positions: np.ndarray, size: int) -> Iterator[ArrayPool]:
         """Yield the pool that `take` would give, still empty, and then a view of each block of it.
 
         A block is filled just before it is yielded, and so is in the cache.
@@ -247,9 +247,7 @@ class ArrayPool:
             gather(source, positions[block], sites[block])
             yield whole._part(block, sites[block])
 
-    def select(
-        self, operator: Operator, count: int, first: np.ndarray
-    ) -> tuple["Pool", np.ndarray]:
+    def select(self, operator: Operator, count: int, first: np.ndarray) -> tuple[Pool, np.ndarray]:
         if takes_arrays(operator):
             chosen = operator(Scored(self.wvalues, self.weights, self.population.whole()), count)
             return self, np.concatenate([first, chosen])
@@ -257,7 +255,7 @@ class ArrayPool:
         chosen = [*(members[position] for position in first), *operator(members, count)]
         return pool_of(chosen), np.arange(len(chosen))
 
-    def joined(self, other: "Pool") -> "Pool":
+    def joined(self, other: Pool) -> Pool:
         alike = isinstance(other, ArrayPool) and other.population.layout is self.population.layout
         if not (isinstance(other, ArrayPool) and alike and self.extras is other.extras is None):
             return pool_of(self.individuals() + other.individuals())
@@ -265,7 +263,7 @@ class ArrayPool:
         sizes = np.concatenate([self.known_sizes, other.known_sizes])
         return ArrayPool(self.model, self.population.joined(other.population), wvalues, sizes, None)
 
-    def _put(self, positions: np.ndarray, individuals: list[Individual]) -> "Pool":
+    def _put(self, positions: np.ndarray, individuals: list[Individual]) -> Pool:
         """Take individuals back in, or give up on arrays if a user's step made them unsuitable."""
         if not _suit_arrays([self.model, *individuals]):
             pool = ListPool(self.individuals(), copy.deepcopy)
@@ -280,7 +278,7 @@ class ArrayPool:
             self.extras[positions] = {} if part.extras is None else part.extras
         return self
 
-    def vary(self, operator: Operator, *groups: np.ndarray) -> "Pool":
+    def vary(self, operator: Operator, *groups: np.ndarray) -> Pool:
         if not len(groups[0]):
             return self
         if takes_arrays(operator):
@@ -299,7 +297,7 @@ class ArrayPool:
             return np.arange(len(self))
         return np.flatnonzero(np.isnan(self.wvalues[:, 0]))
 
-    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> "Pool":
+    def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> Pool:
         if not len(positions):
             return self
         if scorer.batch is None:

@@ -109,6 +109,5 @@ class Loan:
         if any(new is not old for new, old in zip(members, self._lent)):
             return True
         in_arrays = [pool for pool in self._pools.values() if isinstance(pool, ArrayPool)]
-        return any(pool.extras is not None for pool in in_arrays) or (
-            bool(in_arrays) and not all(map(has_only_fitness, members))
-        )
+        has_extras = any(pool.extras is not None for pool in in_arrays)
+        return has_extras or (bool(in_arrays) and not all(map(has_only_fitness, members)))

@@ -10,22 +10,10 @@ from typing import Any
 from deap import base
 
 from deap_gepx._jit.randomness import undisturbed
-from deap_gepx.evaluation.evaluator import (
-    Evaluator,
-    bare,
-    check_wrapper,
-    evaluator_in,
-    evaluators_in,
-)
-from deap_gepx.evaluation.evaluator import map as batch_map
-from deap_gepx.genomes.genome import (
-    Individual,
-    bytes_of,
-    drop_fitness,
-    has_stale_weights,
-    layout_of,
-    set_bytes,
-)
+from deap_gepx.evaluation import evaluator as evaluation
+from deap_gepx.evaluation.evaluator import Evaluator, bare, evaluator_in, evaluators_in
+from deap_gepx.genomes import genome
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.operators.order import has_own_comparison, has_own_dominance, is_infeasible
 from deap_gepx.primitives.pset import table_of
 
@@ -38,11 +26,11 @@ class _Report(tuple[Any, ...]):
 
 
 def _reporting(evaluate: Callable[[Individual], Any], individual: Individual) -> Any:
-    was_stale, scores = has_stale_weights(individual), evaluate(individual)
+    was_stale, scores = genome.has_stale_weights(individual), evaluate(individual)
     if scores is not None and not hasattr(scores, "__iter__"):
         return scores
     report = _Report(() if scores is None else scores)
-    report.content = bytes_of(individual) if was_stale else None
+    report.content = genome.bytes_of(individual) if was_stale else None
     report.fitness = vars(individual.fitness)
     return report
 
@@ -77,13 +65,14 @@ class ToolboxScorer:
         self.toolbox, self.evaluate = toolbox, toolbox.evaluate
         self.clone = getattr(toolbox, "clone", copy.deepcopy)
         self.evaluator: Evaluator | None = evaluator_in(self.evaluate)
-        self.is_local = bare(toolbox.map) in (builtins.map, batch_map)
+        self.is_local = bare(toolbox.map) in (builtins.map, evaluation.map)
         # The Evaluator, unless the user wants a map or a subclass of their own to call it.
         is_plain = self.is_local and type(self.evaluator) is Evaluator
         self.batch = self.evaluator.for_one_run() if self.evaluator and is_plain else None
         self.evaluators = evaluators_in(self.evaluate)
-        self.pset = next((each.pset for each in self.evaluators if each.pset is not None), None)
-        self.has_stochastic_set = any(each.has_stochastic_set for each in self.evaluators)
+        sets = [each.pset for each in self.evaluators if each.pset is not None]
+        self.pset = sets[0] if sets else None
+        self.has_stochastic_set = any(table_of(pset).is_stochastic for pset in sets)
         self._seed: int | None = None
 
     def afresh(self, seed: int | None = None) -> "ToolboxScorer":
@@ -94,7 +83,7 @@ class ToolboxScorer:
         return other
 
     def is_stochastic(self, individual: Individual) -> bool:
-        if layout := layout_of(individual):
+        if layout := genome.layout_of(individual):
             return layout.is_stochastic
         if hasattr(individual, "express"):
             return individual.express().table.is_stochastic
@@ -104,7 +93,7 @@ class ToolboxScorer:
         """Tell whether an Evaluator runs a user's primitives or rubrics to score `individual`."""
         if not self.evaluators:
             return False
-        if layout := layout_of(individual):
+        if layout := genome.layout_of(individual):
             table = layout.table
         elif hasattr(individual, "express"):
             table = individual.express().table
@@ -116,11 +105,11 @@ class ToolboxScorer:
     def score(self, individuals: list[Individual]) -> None:
         if not individuals:
             return
-        unfitted = list(filter(has_stale_weights, individuals))
+        unfitted = list(filter(genome.has_stale_weights, individuals))
         for individual in unfitted:
-            drop_fitness(individual)
+            genome.drop_fitness(individual)
         if self.batch:
-            for individual, scores in zip(individuals, batch_map(self.batch, individuals)):
+            for individual, scores in zip(individuals, evaluation.map(self.batch, individuals)):
                 individual.fitness.values = scores
             return
         results = self._mapped(individuals, bool(unfitted))
@@ -128,13 +117,13 @@ class ToolboxScorer:
             if type(scores) is _Report:
                 vars(individual.fitness).update(scores.fitness)
                 if scores.content is not None:
-                    set_bytes(individual, scores.content)
+                    genome.set_bytes(individual, scores.content)
             _assign(individual.fitness, scores)
         if self.evaluator is None:
-            check_wrapper(self.evaluate, individuals, results)
+            evaluation.check_wrapper(self.evaluate, individuals, results)
             return
         # A bare Evaluator goes to the map as it is, so that the map can batch it.
-        for individual in filter(has_stale_weights, unfitted):
+        for individual in filter(genome.has_stale_weights, unfitted):
             self.evaluator.fit(individual)
 
     def _mapped(self, individuals: list[Individual], fits_weights: bool) -> list[Any]:

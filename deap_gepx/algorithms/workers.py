@@ -67,9 +67,7 @@ class Workers:
         """How many jobs run at once, as far as can be told."""
         if self._is_dask:
             return max(1, len(self._executor.nthreads()))
-        if self._executor is None or isinstance(
-            self._executor, concurrent.futures.ThreadPoolExecutor
-        ):
+        if isinstance(self._executor, concurrent.futures.ThreadPoolExecutor | None):
             return 1
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from deap import gp
 from numpy.typing import ArrayLike
 
 from deap_gepx.genomes.front_ends import compile
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 
 
 def classifier(
@@ -16,7 +15,7 @@ def classifier(
     classes: Sequence[Any] = (0, 1),
     *,
     threshold: float = 0.0,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
 ) -> Callable[..., np.ndarray]:
     """Return a function of the inputs that gives the label which most individuals vote for.
 

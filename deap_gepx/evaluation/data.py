@@ -4,7 +4,7 @@ import copy
 import functools
 import operator
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -140,20 +140,17 @@ class Data:
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         dtype: np.dtype,
-        *,
-        as_numbers: bool,
-        as_classes: bool,
+        reads: Container[str],
         classes: Sequence[Any] | None = None,
     ) -> None:
         self.columns, self.names = by_columns("X", X, dtype)
         targets, self.classes, self.is_labelled = [], None, False
         if y is not None:
-            self.is_labelled = not as_numbers and (
-                as_classes or _as_array("y", y).dtype.kind in "USO"
-            )
+            if "targets" not in reads:
+                self.is_labelled = "classes" in reads or _as_array("y", y).dtype.kind in "USO"
             if not self.is_labelled:
                 targets.append(by_columns("y", y, FLOAT64)[0])
-            if as_classes or self.is_labelled:
+            if "classes" in reads or self.is_labelled:
                 codes, self.classes = _class_codes(y, classes)
                 targets.append(codes)
         self.n_targets = len(targets[0]) if targets else 0
@@ -206,11 +203,9 @@ class Data:
         if inputs not in self._column_maps:
             place = {name: index for index, name in enumerate(self.names or ())}
             missing = [name for name in inputs if name not in place]
-            if len(missing) < len(inputs):
-                if missing:
-                    raise ValueError(
-                        f"X has no column for the inputs {missing}; it has {self.names}"
-                    )
+            if 0 < len(missing) < len(inputs):
+                raise ValueError(f"X has no column for the inputs {missing}; it has {self.names}")
+            if inputs and not missing:
                 found = [place[name] for name in inputs]
             elif len(inputs) == len(self.columns):
                 _refuse_misplaced(self.names or (), inputs)
@@ -225,9 +220,8 @@ class Data:
 
     def subset(self, rows: Any) -> "Data":
         part = copy.copy(self)
-        part.columns, part.targets = (
-            np.array(a[:, rows], order="C") for a in (self.columns, self.targets)
-        )
+        part.columns = np.array(self.columns[:, rows], order="C")
+        part.targets = np.array(self.targets[:, rows], order="C")
         part.weights = np.array(self.weights[rows]) if len(self.weights) else self.weights
         whole, selections = self._source or (self.columns, ())
         part._source = whole, (*selections, copy.copy(rows))

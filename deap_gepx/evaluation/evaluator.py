@@ -24,7 +24,7 @@ from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
 from deap_gepx.genomes.front_ends import blocks
-from deap_gepx.genomes.genome import Genome, Individual, has_stale_weights, layout_of
+from deap_gepx.genomes.genome import Genome, Individual, Pset, has_stale_weights, layout_of
 from deap_gepx.genomes.population import Population, Subpopulation
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.user.captured import Captured
@@ -92,7 +92,7 @@ class Evaluator:
         y: ArrayLike | None = None,
         rubrics: Any = ("mse",),
         *,
-        pset: gp.PrimitiveSetTyped | None = None,
+        pset: Pset = None,
         sample_weight: ArrayLike | None = None,
         repeats: int = 1,
         steps: int | None = None,
@@ -123,10 +123,7 @@ class Evaluator:
         if pset is not None:
             table_of(pset)
         reads = frozenset().union(*(rubric.reads for rubric in rubrics))
-        data = Data(
-            X, y, sample_weight, dtype,
-            as_numbers="targets" in reads, as_classes="classes" in reads, classes=classes,
-        )  # fmt: skip
+        data = Data(X, y, sample_weight, dtype, reads, classes)
         steps = None if steps is None else checked_runs(steps)
         repeats = whole_number("repeats", repeats, 1)
         self.__setstate__((data, rubrics, pset, repeats, steps, n_jobs, float(threshold), device))
@@ -162,12 +159,8 @@ class Evaluator:
         return tuple(np.repeat(signs, self._scorer.widths).tolist())
 
     @property
-    def pset(self) -> gp.PrimitiveSetTyped | None:
+    def pset(self) -> Pset:
         return self._pset
-
-    @property
-    def has_stochastic_set(self) -> bool:
-        return self._pset is not None and table_of(self._pset).is_stochastic
 
     @property
     def has_own_rubric(self) -> bool:
@@ -256,9 +249,9 @@ class Evaluator:
         return individual
 
     def _scores(self, scorer: Scorer, individuals: list[Individual]) -> np.ndarray:
+        scores = np.empty((len(individuals), sum(scorer.widths)))
         if not individuals:
-            return np.empty((0, sum(scorer.widths)))
-        scores = None
+            return scores
         for positions, block in blocks(individuals, self._pset):
             is_everyone = len(positions) == len(individuals)
             members = individuals if is_everyone else [individuals[p] for p in positions]
@@ -274,9 +267,7 @@ class Evaluator:
                     fitted(index)
             if is_everyone:
                 return own
-            scores = np.empty((len(individuals), own.shape[1])) if scores is None else scores
             scores[positions] = own
-        assert scores is not None
         return scores
 
     def _recover_weights(self, members: Sequence[Individual], block: Population) -> None:

@@ -57,10 +57,8 @@ class Loss:
         residuals, sizes = outputs - targets, np.abs(outputs - targets)
         least = max(_LEAST_RESIDUAL * np.median(sizes), 1e-12 * np.abs(targets).max(), 1e-150)
         residuals = np.copysign(np.maximum(sizes, least), residuals)
-        rise = self(targets + _ABOVE * residuals, targets) - self(
-            targets + _BELOW * residuals, targets
-        )
-        own = weights * np.nan_to_num(np.maximum(rise, 0) / np.square(residuals), posinf=0)
+        above, below = (self(targets + share * residuals, targets) for share in (_ABOVE, _BELOW))
+        own = weights * np.nan_to_num(np.maximum(above - below, 0) / np.square(residuals), posinf=0)
         return targets, own / own.sum() if own.any() else weights
 
 
@@ -130,9 +128,8 @@ class FunctionLoss(Loss):
 
     def reducer(self) -> Reducer:
         settings = (self._address(), float(self._target_first), 0.0)
-        return Reducer(
-            reducers.total_of_kernel, None, settings, in_python=not self._user.is_compiled
-        )
+        in_python = not self._user.is_compiled
+        return Reducer(reducers.total_of_kernel, None, settings, in_python=in_python)
 
 
 SQUARED_ERROR, ABSOLUTE_ERROR = SquaredError(), Loss()

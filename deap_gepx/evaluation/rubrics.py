@@ -11,23 +11,10 @@ import numpy as np
 from deap_gepx._checks import WORST, is_number
 from deap_gepx.engine import reducers
 from deap_gepx.engine.reducers import Reducer
+from deap_gepx.evaluation import losses, signatures
 from deap_gepx.evaluation.data import Data
-from deap_gepx.evaluation.losses import (
-    ABSOLUTE_ERROR,
-    SQUARED_ERROR,
-    ErrorRate,
-    FunctionLoss,
-    LogLoss,
-    Loss,
-)
+from deap_gepx.evaluation.losses import SQUARED_ERROR, ErrorRate, FunctionLoss, LogLoss, Loss
 from deap_gepx.evaluation.outcome import Outcome, mean_of
-from deap_gepx.evaluation.signatures import (
-    READS,
-    Argument,
-    arguments_of,
-    is_maximised,
-    takes_target_first,
-)
 from deap_gepx.primitives.portable import Portable, portable
 from deap_gepx.primitives.user.python_calls import as_real
 
@@ -45,6 +32,8 @@ class Rubric:
     counts_failures = False
     # Whether the least sum of squares is sure to be the best score.
     is_least_squares = False
+    # What is pickled of a rubric that the user made. Ours are known by their names.
+    fields: ClassVar[tuple[str, ...]] = ()
 
     @property
     def worst(self) -> float:
@@ -62,10 +51,10 @@ class Rubric:
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"name": self.name, "maximize": self.maximize}
+        return {name: vars(self)[name] for name in ("name", "maximize", *self.fields)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(RUBRICS[state["name"]]))
+        vars(self).update(state if self.fields else vars(RUBRICS[state["name"]]))
 
 
 def check_targets(rubric: Rubric, data: Data, n_outputs: int) -> None:
@@ -80,7 +69,7 @@ def check_targets(rubric: Rubric, data: Data, n_outputs: int) -> None:
 class Aggregate(Rubric):
     """The weighted mean of a loss, or a rising function of that mean, or the largest loss."""
 
-    loss: Loss = ABSOLUTE_ERROR
+    loss: Loss = losses.ABSOLUTE_ERROR
     finish: Callable[[np.ndarray, Data], np.ndarray] = lambda mean, data: mean
     takes_largest: bool = False
 
@@ -128,19 +117,7 @@ class Classification(Aggregate):
         return reducer._replace(settings=(threshold, 0.0, 0.0), first_target=data.first_class_row)
 
 
-class _Own(Rubric):
-    """A rubric that the user made, and that so cannot be pickled by its name."""
-
-    fields: ClassVar[tuple[str, ...]]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("name", "maximize", *self.fields)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-
-
-class SelectionRange(_Own):
+class SelectionRange(Rubric):
     """Ferreira's fitness: the sum over the cases of ``max(0, M - error)``. It is maximised.
 
     An individual that fails on any case scores 0.
@@ -200,9 +177,8 @@ class Cases(Rubric):
         else:
             by_threshold = outputs.shape[1] == data.n_targets
             picked = outputs > threshold if by_threshold else outputs.argmax(axis=1, keepdims=True)
-            errors = np.where(
-                np.isfinite(outputs[:, : data.n_targets]), picked != data.targets, WORST
-            )
+            is_finite = np.isfinite(outputs[:, : data.n_targets])
+            errors = np.where(is_finite, picked != data.targets, WORST)
         np.abs(errors, out=errors)
         if outputs.shape[1] > 1:
             np.copyto(errors, WORST, where=~np.isfinite(outputs).all(axis=1, keepdims=True))
@@ -230,7 +206,7 @@ class Form(Rubric):
         return self.measure(outcome)
 
 
-class UserFunctionRubric(_Own):
+class UserFunctionRubric(Rubric):
     fields = ("function",)
 
     def __init__(self, name: str, maximize: bool, function: Portable) -> None:
@@ -252,12 +228,12 @@ class UserLoss(UserFunctionRubric, Aggregate):
 
 class UserRubric(UserFunctionRubric):
     @functools.cached_property
-    def arguments(self) -> tuple[Argument, ...]:
-        return arguments_of(self.function.value)
+    def arguments(self) -> tuple[signatures.Argument, ...]:
+        return signatures.arguments_of(self.function.value)
 
     @functools.cached_property
     def reads(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset(READS[argument.meaning] for argument in self.arguments)
+        return frozenset(signatures.READS[argument.meaning] for argument in self.arguments)
 
     @property
     def is_strict(self) -> bool:  # type: ignore[override]
@@ -325,8 +301,9 @@ def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: b
     def make(function: Callable[..., Any]) -> Rubric:
         name: str = getattr(function, "__name__", "rubric")
         wrapped: Portable = portable(function)
-        direction = is_maximised(function) if maximize is None else bool(maximize)
-        (takes_target_first if per_case else arguments_of)(function)  # refuses unclear names now
+        direction = signatures.is_maximised(function) if maximize is None else bool(maximize)
+        check = signatures.takes_target_first if per_case else signatures.arguments_of
+        check(function)  # refuses unclear names now
         return (UserLoss if per_case else UserRubric)(name, direction, wrapped)
 
     return make if function is None else make(function)

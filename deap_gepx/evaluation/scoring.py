@@ -79,10 +79,9 @@ class Scorer:
         if self._runs:
             fold, places = self._folding(output_count(block))
             source = block.table if isinstance(block, Batch) else block.population.layout
-            for _ in range(self.repeats if self.repeats > 1 and source.is_stochastic else 1):
-                runs.append(
-                    self.runner.run(block, fold, "outputs" in self.reads, "state" in self.reads)
-                )
+            count = self.repeats if self.repeats > 1 and source.is_stochastic else 1
+            keeps = "outputs" in self.reads, "state" in self.reads
+            runs = [self.runner.run(block, fold, *keeps) for _ in range(count)]
         outcome = Outcome(block, self.runner, runs, lambda index: individual_at(first + index))
         outcome.failures = mean_of([run.totals[:, 0] for run in runs] or [np.zeros(len(scores))])
         outcome.failed = outcome.failures > (0 if self._is_strict else np.inf)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from deap_gepx.engine.program import Program
-from deap_gepx.export.regions import COLOURS, MEANINGS, Cell, cells_of
+from deap_gepx.export.labels import COLOURS, MEANINGS, Cell, cells_of
 from deap_gepx.genomes.chromosome import Chromosome
 from deap_gepx.genomes.genome import Genome, has_stale_weights, layout_of
 

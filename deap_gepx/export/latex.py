@@ -3,12 +3,10 @@
 import functools
 import re
 
-from deap import gp
-
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.export.labels import printable
 from deap_gepx.export.symbolic import Expr, to_sympy
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.primitives.builtins import sp
 
 # These are written in math mode, as LaTeX, MathJax and KaTeX disagree on escapes inside \text.
@@ -69,7 +67,7 @@ def latex_of(expression: Expr) -> str:
 
 def to_latex(
     individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     *,
     digits: int | None = None,
     simplify: bool = False,

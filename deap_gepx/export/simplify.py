@@ -19,11 +19,7 @@ import numpy as np
 import sympy
 from sympy.core.function import Application, UndefinedFunction
 from sympy.core.relational import Relational
-from sympy.functions.elementary.hyperbolic import HyperbolicFunction
-from sympy.functions.elementary.trigonometric import (
-    InverseTrigonometricFunction,
-    TrigonometricFunction,
-)
+from sympy.functions.elementary import hyperbolic, trigonometric
 
 from deap_gepx.export.sympy_numbers import unsafe_numbers
 
@@ -38,9 +34,9 @@ _ELEMENTARY = (
     sympy.Abs,
     sympy.exp,
     sympy.log,
-    HyperbolicFunction,
-    InverseTrigonometricFunction,
-    TrigonometricFunction,
+    hyperbolic.HyperbolicFunction,
+    trigonometric.InverseTrigonometricFunction,
+    trigonometric.TrigonometricFunction,
 )
 
 

@@ -5,12 +5,10 @@ import math
 import unicodedata
 from typing import Any
 
-from deap import gp
-
 from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.ir.expression import Expression, constant_of, fold
 from deap_gepx.ir.printer import part_prefix
 from deap_gepx.primitives.table import FUNCTION, INPUT
@@ -51,7 +49,7 @@ def _literal(value: Any) -> str:
 
 def to_source(
     individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     *,
     name: str = "formula",
     steps: int | None = None,

@@ -6,13 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from deap import gp
-
 from deap_gepx._checks import is_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.front_ends import program_of
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.ir.expression import Expression, constant_of, fold, from_batch
 from deap_gepx.primitives.builtins import sp
 from deap_gepx.primitives.record import Primitive
@@ -102,9 +100,8 @@ class _Part(NamedTuple):
     @property
     def sign(self) -> Expr:
         """-1 or 1, or an expression that is one of them."""
-        return (
-            sp.S(self.zero_sign) if self.expression == 0 else _if_negative(self.expression, -1, 1)
-        )
+        expression, zero_sign = self
+        return sp.S(zero_sign) if expression == 0 else _if_negative(expression, -1, 1)
 
 
 def _in_floats(function: Callable[..., Any], operands: Sequence[_Part]) -> Expr:
@@ -141,9 +138,8 @@ class _Exporter:
         cancels = record.builtin in ("add", "sub") and 0 not in operands
         if result != 0 or cancels or record.builtin is None:
             return _Part(result)
-        return _Part(
-            result, _in_floats(lambda *a: int(math.copysign(1, record.function(*a))), parts)
-        )
+        sign = _in_floats(lambda *values: int(math.copysign(1, record.function(*values))), parts)
+        return _Part(result, sign)
 
     def _folded(self, record: Primitive, parts: list[_Part]) -> Expr:
         """As floats, constants stay real and a tower of powers cannot take for ever."""
@@ -205,7 +201,7 @@ def _expressions(program: Program, digits: int | None) -> list[Expr]:
 
 def to_sympy(
     individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     *,
     digits: int | None = None,
     simplify: bool = False,

@@ -59,9 +59,7 @@ def unsafe_numbers(
 ) -> frozenset[sympy.Expr]:
     """Return, without signs, the numbers in it that are extreme, infinite or not real."""
     if expression not in known:
-        found = frozenset[sympy.Expr]().union(
-            *(unsafe_numbers(arg, known) for arg in expression.args)
-        )
+        found = frozenset(n for arg in expression.args for n in unsafe_numbers(arg, known))
         if not found and expression.is_number and not _is_safe(expression):
             found = frozenset([abs(expression) if expression.is_Number else expression])
         known[expression] = found

@@ -4,14 +4,14 @@ from deap import gp
 
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.front_ends import program_of
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.ir.batch import MAX_NODES
 from deap_gepx.ir.expression import from_batch, in_order
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
 
 
-def _leaf(entry: Entry, value: object, pset: gp.PrimitiveSetTyped | None) -> gp.Terminal:
+def _leaf(entry: Entry, value: object, pset: Pset) -> gp.Terminal:
     node = pset.mapping.get(entry.name) if pset is not None else None
     if entry.role == CONSTANT and isinstance(node, type):
         # The set's own class, so that `gp.mutEphemeral` knows it.
@@ -25,14 +25,13 @@ def _leaf(entry: Entry, value: object, pset: gp.PrimitiveSetTyped | None) -> gp.
     return node or gp.Terminal(entry.name, True, object)
 
 
-def _function(code: int, table: SymbolTable, pset: gp.PrimitiveSetTyped | None) -> gp.Primitive:
+def _function(code: int, table: SymbolTable, pset: Pset) -> gp.Primitive:
     entry = table.entries[code]
     if pset is None:
         return gp.Primitive(entry.name, [object] * entry.arity, object)
     other, function = table_of(pset), table.records[code].function
-    names = [
-        other.entries[c].name for c, record in other.records.items() if record.function is function
-    ]
+    codes = [other_code for other_code, each in other.records.items() if each.function is function]
+    names = [other.entries[other_code].name for other_code in codes]
     if not names:
         raise ValueError(
             f"the primitive set has no function {entry.name!r}; add it with addPrimitive"
@@ -41,11 +40,7 @@ def _function(code: int, table: SymbolTable, pset: gp.PrimitiveSetTyped | None) 
 
 
 def to_tree(
-    individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
-    *,
-    steps: int | None = None,
-    rng: Rng = None,
+    individual: Individual, pset: Pset = None, *, steps: int | None = None, rng: Rng = None
 ) -> gp.PrimitiveTree | tuple[gp.PrimitiveTree, ...]:
     """Return the formula as a `deap.gp.PrimitiveTree`, or a tuple of them for several outputs.
 

@@ -17,12 +17,13 @@ from numpy.typing import ArrayLike
 from deap_gepx._checks import one_of, whole_number
 from deap_gepx._jit.policy import Record, allocating, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, below, undisturbed
+from deap_gepx.genomes import drawing
 from deap_gepx.genomes.chromosome import SITE, Chromosome
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import count_ephemerals, draw_constant, draw_gene, draw_value
 from deap_gepx.genomes.genome import Content
 from deap_gepx.genomes.items import Item, symbol_items
-from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout, drawn_constants, unpack
+from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import CONSTANT, SymbolTable
@@ -175,7 +176,7 @@ class BinaryLayout(ChromosomeLayout):
         super().__post_init__()
 
     @functools.cached_property
-    def codon(self) -> int:
+    def codon(self) -> int:  # type: ignore[override]
         return codon_bits(self.table)
 
     @functools.cached_property
@@ -191,14 +192,14 @@ class BinaryLayout(ChromosomeLayout):
         values = sites[..., self.header :, VALUE]
         wanted = np.isnan(values[..., :: self.codon])
         drawn = np.zeros(wanted.shape)
-        drawn[wanted] = self.any_constants(int(wanted.sum()))
+        drawn[wanted] = drawing.any_constants(self.table, int(wanted.sum()))
         if len(draws := self.table.ephemerals) > 1:
             genomes = sites.reshape(-1, *sites.shape[-2:])
             for genome, own, new in zip(genomes, np.atleast_2d(wanted), np.atleast_2d(drawn)):
                 if own.any():
                     codes = _codes(genome, self.packed)
                     spelled = [k for k, code in enumerate(codes) if own[k] and code in draws]
-                    new[spelled] = drawn_constants(draws[codes[k]] for k in spelled)
+                    new[spelled] = drawing.drawn_constants(draws[codes[k]] for k in spelled)
         each_bit = np.repeat(drawn, self.codon, axis=-1)[..., : values.shape[-1]]
         np.copyto(values, each_bit, where=np.isnan(values))
 

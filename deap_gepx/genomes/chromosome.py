@@ -11,9 +11,9 @@ from deap import gp
 from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, linked_table
-from deap_gepx.genomes.genome import Content, Genome, has_stale_weights
+from deap_gepx.genomes.genome import MAX_SITES, Content, Genome, Pset, has_stale_weights
 from deap_gepx.genomes.items import Item, code_of, symbol_items
-from deap_gepx.genomes.layout import MAX_SITES, UNLINKED
+from deap_gepx.genomes.layout import UNLINKED
 from deap_gepx.ir.expression import Expression, from_batch, to_prefix
 from deap_gepx.ir.parser import parse
 from deap_gepx.ir.printer import format_program, number_text
@@ -193,20 +193,13 @@ class Chromosome(Genome):
 
     @classmethod
     def _parse(
-        cls,
-        symbols: str | Iterable[Item],
-        pset: gp.PrimitiveSetTyped,
-        *,
-        genes: int | None = None,
-        **options: Any,
+        cls, symbols: str | Iterable[Item], pset: Pset, *, genes: int | None = None, **options: Any
     ) -> Content:
         table = table_of(pset)
         parts = _split_genes(symbols, table, genes)
         return cls._kind.for_genes(table, parts, **options).content_with(parts)
 
-    def __init__(
-        self, symbols: Any, pset: gp.PrimitiveSetTyped | None = None, **options: Any
-    ) -> None:
+    def __init__(self, symbols: Any, pset: Pset = None, **options: Any) -> None:
         if not self._adopt(symbols):
             self._adopt(self._parse(symbols, pset, **options))
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -11,20 +11,9 @@ from deap_gepx._checks import one_of, whole_number
 from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng, seed_from
-from deap_gepx.genomes.drawing import draw_symbol, draw_value, put_symbol
-from deap_gepx.genomes.genome import Content
-from deap_gepx.genomes.layout import (
-    BY_KIND,
-    CODE,
-    LINEAR,
-    MAX_SITES,
-    UNLINKED,
-    VALUE,
-    Context,
-    Layout,
-    drawn_constants,
-    unpack,
-)
+from deap_gepx.genomes.drawing import draw_symbol, draw_value, drawn_constants, put_symbol
+from deap_gepx.genomes.genome import MAX_SITES, Content
+from deap_gepx.genomes.layout import BY_KIND, CODE, LINEAR, UNLINKED, VALUE, Context, Layout, unpack
 from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
 from deap_gepx.ir.lowering import Buffers, Grammar, lower_prefix, put_pair
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
@@ -34,6 +23,7 @@ from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
 Linker = str | Callable[..., Any] | None
 # A gene's symbols in the order in which they are stored, each as its code and its constant.
 Gene = Sequence[tuple[int, float]]
+Kind = TypeVar("Kind", bound="ChromosomeLayout")
 
 READ_GENE = LOWER_GENE = DRAW_SITES = BY_KIND
 
@@ -122,6 +112,7 @@ class ChromosomeLayout(Layout):
     macros: Macros = dataclasses.field(default=(), kw_only=True)
 
     has_genes = True
+    codon = 1  # the number of sites that make one symbol
     has_tail: ClassVar[bool] = False  # a gene ends in places for terminals alone
     is_breadth_first: ClassVar[bool] = False
 
@@ -189,11 +180,6 @@ class ChromosomeLayout(Layout):
     def n_parts(self) -> int:
         return self.genes
 
-    @property
-    def codon(self) -> int:
-        """The number of sites that make one symbol."""
-        return 1
-
     @functools.cached_property
     def head(self) -> int:
         """How many of a gene's symbols may be functions."""
@@ -228,16 +214,12 @@ class ChromosomeLayout(Layout):
             "function_share": self.function_share,
         }
 
-    @functools.cached_property
-    def _decoder(self) -> Callable[..., None]:
-        return self.bind(_decode)
-
     def decode(
         self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
     ) -> Batch:
         n_outputs = self.genes if self.linker < 0 else 1
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
-        self._decoder(sites, chosen, self.packed, *batch[1:])
+        self.bind(_decode)(sites, chosen, self.packed, *batch[1:])
         return expand_macros(batch, self._templates) if self.macros else batch
 
     def are_complete(self, sites: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -306,12 +288,7 @@ class ChromosomeLayout(Layout):
 
 @per_table
 def chromosome_layout(
-    table: SymbolTable,
-    kind: type[ChromosomeLayout],
-    size: int,
-    genes: int,
-    linker: Linker,
-    *options: Any,
+    table: SymbolTable, kind: type[Kind], size: int, genes: int, linker: Linker, *options: Any
 ) -> Any:
     """Return the shared layout of a `kind`. The `options` are its fields from `repair` on."""
     length = kind.gene_length(table, size)

@@ -1,5 +1,9 @@
 """Random symbols, expressions and steps, for new individuals and for mutation."""
 
+import random
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 
 from deap_gepx._jit.intrinsics import select
@@ -7,10 +11,24 @@ from deap_gepx._jit.policy import Pointer, Record, helper, inline
 from deap_gepx._jit.randomness import below, uniform
 from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.genomes.layout import CODE, VALUE
-from deap_gepx.primitives.table import CONSTANT
+from deap_gepx.primitives.table import CONSTANT, SymbolTable, Uniform
 
 # How often a leaf is a constant, in a set that has both constants and inputs.
 CONSTANT_SHARE = 0.25
+
+
+def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
+    drawn = [ephemeral() for ephemeral in ephemerals]
+    values = np.array(drawn)
+    if values.ndim != 1 or values.dtype.kind not in "fiub" or not np.isfinite(values).all():
+        raise ValueError(f"ephemeral constants must be finite numbers, not {drawn[:5]}")
+    return values
+
+
+def any_constants(table: SymbolTable, count: int) -> np.ndarray:
+    """Draw from the ephemerals that are callables. Kernels have given ranges their share."""
+    draws = [draw for draw in table.ephemerals.values() if not isinstance(draw, Uniform)]
+    return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
 
 
 @inline

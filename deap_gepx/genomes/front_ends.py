@@ -9,14 +9,14 @@ from deap import gp
 from deap_gepx._jit.randomness import Rng, generator
 from deap_gepx.engine.program import Program
 from deap_gepx.genomes.binary import read_bits
-from deap_gepx.genomes.genome import Genome, Individual
+from deap_gepx.genomes.genome import Genome, Individual, Pset
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.trees import CompiledTree, is_tree, tree_batch
 from deap_gepx.ir.batch import Batch, joined
 from deap_gepx.primitives.pset import table_of
 
 
-def _need_pset(individual: Individual, pset: gp.PrimitiveSetTyped | None) -> gp.PrimitiveSetTyped:
+def _need_pset(individual: Individual, pset: Pset) -> gp.PrimitiveSetTyped:
     if is_tree(individual):
         if pset is None:
             raise TypeError("a tree does not know its primitive set: pass pset=")
@@ -42,11 +42,7 @@ def is_stock(kind: type) -> bool:
 
 
 def program_of(
-    individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
-    *,
-    steps: int | None = None,
-    rng: Rng = None,
+    individual: Individual, pset: Pset = None, *, steps: int | None = None, rng: Rng = None
 ) -> Program:
     """Return the `Program` of any individual. `steps` and `rng` are for machines."""
     has_options = steps is not None or rng is not None
@@ -63,7 +59,7 @@ def program_of(
 
 
 def blocks(
-    individuals: Sequence[Individual], pset: gp.PrimitiveSetTyped
+    individuals: Sequence[Individual], pset: Pset
 ) -> Iterator[tuple[Sequence[int], Population | Batch]]:
     """Group individuals that can run together. Yield their positions and their arrays."""
     kinds = set(map(type, individuals))
@@ -101,11 +97,7 @@ def blocks(
 
 
 def compile(
-    expr: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
-    *,
-    steps: int | None = None,
-    rng: Rng = None,
+    expr: Individual, pset: Pset = None, *, steps: int | None = None, rng: Rng = None
 ) -> Any:
     """Turn an individual into a function with one argument per input. It replaces `gp.compile`.
 

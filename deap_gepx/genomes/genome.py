@@ -8,10 +8,10 @@ import copy
 import functools
 import gc
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from deap import base
+from deap import base, gp
 from numpy.typing import ArrayLike
 
 from deap_gepx.engine.calling import Compiled
@@ -21,6 +21,10 @@ from deap_gepx.genomes.population import Population, Subpopulation
 
 # Whatever a toolbox breeds: a genome, a tree, a list or a user's object, with its attributes.
 Individual = Any
+# A primitive set, or None where the individuals carry theirs.
+Pset: TypeAlias = gp.PrimitiveSetTyped | None
+
+MAX_SITES = 200_000
 
 _ONLY = np.zeros(1, np.int64)
 _STOCK_COPY = base.Fitness.__deepcopy__

@@ -7,20 +7,17 @@ from deap_gepx._checks import is_number
 from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, per_table
 
 
-class Symbol(str):
+class _Item:
+    arity = code = 0
+    table: SymbolTable | None = None
+
+
+class Symbol(_Item, str):
     """The name of a function or a terminal, with its `arity`."""
 
-    arity = 0
-    table: SymbolTable | None = None
-    code = 0
 
-
-class Constant(float):
+class Constant(_Item, float):
     """A number in a chromosome."""
-
-    arity = 0
-    table: SymbolTable | None = None
-    code = 0
 
 
 # What indexing a chromosome gives or takes: a symbol, a number or a bit.

@@ -66,12 +66,7 @@ class KarvaLayout(ChromosomeLayout):
 
     @classmethod
     def for_genes(
-        cls,
-        table: SymbolTable,
-        genes: list[Gene],
-        *,
-        head: int | None = None,
-        linker: Linker = "add",
+        cls, table: SymbolTable, genes: list[Gene], head: int | None = None, linker: Linker = "add"
     ) -> Self:
         ends = [i + 1 for gene in genes for i, (code, _) in enumerate(gene) if table.arities[code]]
         needed = max(1, *ends, -(-(max(map(len, genes)) - 1) // _largest_arity(table)))

@@ -11,8 +11,7 @@ Each kind of genome has a subclass, and the rest of the package knows the kind o
 
 import dataclasses
 import functools
-import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -32,7 +31,6 @@ GenomeClass = TypeVar("GenomeClass", bound="type[Genome]")
 CODE, VALUE = 0, 1
 # `linker` is the code of a function or one of these.
 UNLINKED, LINEAR = -1, -2
-MAX_SITES = 200_000
 
 # A layout as kernels see it.
 SPEC = np.dtype(
@@ -55,6 +53,8 @@ KINDS: dict[str, type["Layout"]] = {}
 # Marks a global of a kernel as a function that each kind supplies: `REDRAW_SITE` stands for the
 # layout's `redraw_site`.
 BY_KIND: Any = object()
+# What an operator passes to its kernel.
+Options = tuple[float, ...]
 
 
 class Context(NamedTuple):
@@ -77,14 +77,6 @@ def _bound(
     return helper(specialise(template, label, **functions)) if functions else template
 
 
-def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
-    drawn = [ephemeral() for ephemeral in ephemerals]
-    values = np.array(drawn)
-    if values.ndim != 1 or values.dtype.kind not in "fiub" or not np.isfinite(values).all():
-        raise ValueError(f"ephemeral constants must be finite numbers, not {drawn[:5]}")
-    return values
-
-
 def _restore(cls: type["Layout"], fields: dict[str, Any]) -> "Layout":
     return cls(**fields).interned()
 
@@ -105,6 +97,12 @@ class Layout:
     has_codons: ClassVar[bool] = False  # a symbol is spelled in bits
     has_steps: ClassVar[bool] = False  # a site is a step, as `engine.machines.frame` has it
 
+    width = 2
+    # The number of values that a run leaves for a rubric over the state, outputs last.
+    n_states = 0
+    # Whether a genome stands for one program. If not, each run draws its own.
+    has_fixed_order = True
+
     @classmethod
     def register(cls, name: str) -> Callable[[GenomeClass], GenomeClass]:
         """Decorate the class of the individuals that have this layout."""
@@ -123,11 +121,11 @@ class Layout:
         names = [n for n in template.__code__.co_names if template.__globals__.get(n) is BY_KIND]
         return _bound(template, is_kernel, **{name: getattr(cls, name.lower()) for name in names})
 
-    # The static methods are for kernels, which call them by way of `BY_KIND`.
-
-    @staticmethod
-    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
-        raise NotImplementedError
+    # These and the static methods are for kernels, which call them by way of `BY_KIND`.
+    # ``redraw_site(genome, row, context)`` changes the site at `row`, and ``redraw_constant``, with
+    # the same arguments, returns a new value for the constant there.
+    redraw_site: ClassVar[Callable[..., None]]
+    redraw_constant: ClassVar[Callable[..., float]]
 
     @staticmethod
     @inline
@@ -136,21 +134,12 @@ class Layout:
         return True
 
     @staticmethod
-    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
-        """Return a new value for the constant at `row`."""
-        raise NotImplementedError
-
-    @staticmethod
     @inline
     def write_constant(
         sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
     ) -> None:
         """Store a leaf at the start of `sites`. Its `code` is the one there, unless it `is_new`."""
         sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == CONSTANT else 0.0
-
-    @property
-    def width(self) -> int:
-        return 2
 
     @property
     def n_parts(self) -> int:
@@ -173,16 +162,6 @@ class Layout:
     def constant_rows(self) -> slice:
         """The rows whose values are an individual's `constants`."""
         raise NotImplementedError
-
-    @property
-    def n_states(self) -> int:
-        """The number of values that a run leaves for a rubric over the state, outputs last."""
-        return 0
-
-    @property
-    def has_fixed_order(self) -> bool:
-        """Whether a genome stands for one program. If not, each run draws its own."""
-        return True
 
     @property
     def is_stochastic(self) -> bool:
@@ -222,9 +201,8 @@ class Layout:
         matrix = np.zeros((self.header + len(sites), self.width))
         codes, values = self.saved_parts(matrix)
         # NumPy would repeat one number for any count that the layout claims.
-        if len(constants) != len(values) or (
-            weights is not None and len(weights) != self.n_weights
-        ):
+        n_weights = self.n_weights if weights is None else len(weights)
+        if (len(constants), n_weights) != (len(values), self.n_weights):
             raise ValueError("a genome has the wrong number of constants or weights")
         matrix[: self.n_weights, VALUE] = np.nan if weights is None else weights
         codes[:], values[:] = np.reshape(sites, codes.shape), constants
@@ -253,11 +231,6 @@ class Layout:
         """Draw the constants that a kernel left NaN because their ephemeral is a callable."""
         raise NotImplementedError
 
-    def any_constants(self, count: int) -> np.ndarray:
-        """Draw from the ephemerals that are callables. Kernels have given ranges their share."""
-        draws = [draw for draw in self.table.ephemerals.values() if not isinstance(draw, Uniform)]
-        return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
-
     def check(self, sites: np.ndarray, lengths: np.ndarray) -> None:
         """Refuse genomes from outside that kernels could not read safely."""
         shaped = sites.shape[2:] == (self.width,) and lengths.shape == sites.shape[:1]
@@ -282,15 +255,13 @@ class Layout:
         if table.typed:
             raise ValueError("chromosomes and machines cannot use a typed primitive set")
         if not table.n_functions or not table.n_terminals:
-            raise ValueError(
-                f"the primitive set has no {'terminals' if table.n_functions else 'functions'}"
-            )
+            missing = "terminals" if table.n_functions else "functions"
+            raise ValueError(f"the primitive set has no {missing}")
         if self.linker == LINEAR:
             usable = {"add", "mul"} <= table.builtin_codes.keys()
         else:
-            usable = self.linker == UNLINKED or (
-                type(self.linker) is int and self.linker in table.records
-            )
+            is_function = type(self.linker) is int and self.linker in table.records
+            usable = is_function or self.linker == UNLINKED
         if not usable:
             raise ValueError(f"the linker {self.linker!r} is not in the symbol table")
 

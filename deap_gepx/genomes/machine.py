@@ -20,8 +20,8 @@ from deap_gepx.engine.machines.random_order import run_random_order
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.scalar import machine_code, run_states
 from deap_gepx.engine.steps import Step
-from deap_gepx.genomes.genome import Content, Genome, has_stale_weights
-from deap_gepx.genomes.layout import MAX_SITES, VALUE
+from deap_gepx.genomes.genome import MAX_SITES, Content, Genome, Pset, has_stale_weights
+from deap_gepx.genomes.layout import VALUE
 from deap_gepx.genomes.machine_layout import MachineLayout, draw_machine, machine_layout
 from deap_gepx.ir.linear import link_linear
 from deap_gepx.ir.printer import function_text, input_text, number_text
@@ -71,7 +71,7 @@ class RegisterMachine(Genome):
     def __init__(
         self,
         program: Iterable[Step] | Content,
-        pset: gp.PrimitiveSetTyped | None = None,
+        pset: Pset = None,
         *,
         read_only: Iterable[float] = (),
         connectors: Iterable[float] = (0.0,) * 30,
@@ -132,13 +132,10 @@ class RegisterMachine(Genome):
         ]
 
     def _splice(self, start: int, stop: int, steps: Iterable[Step]) -> None:
-        matrix, header = self._matrix, self._layout.header
-        rows = np.reshape(
-            [self._layout.frame.step_row(step) for step in steps], (-1, matrix.shape[1])
-        )
-        self._store(
-            np.concatenate([matrix[: header + start], rows, matrix[header + max(start, stop) :]])
-        )
+        matrix, layout = self._matrix, self._layout
+        rows = np.reshape([layout.frame.step_row(step) for step in steps], (-1, layout.width))
+        before, after = matrix[: layout.header + start], matrix[layout.header + max(start, stop) :]
+        self._store(np.concatenate([before, rows, after]))
 
     def __setitem__(self, key: int | slice, value: Any) -> None:
         places = range(len(self))[key]
@@ -215,10 +212,8 @@ class RegisterMachine(Genome):
             names = list(layout.table.inputs)
             raise ValueError(f"expected one value for each of {names}: {inputs!s}")
         start = np.array(layout.connectors if state is None else state, np.float64, ndmin=1)
-        if start.shape != (len(layout.connectors),):
-            raise ValueError(
-                f"state must hold {len(layout.connectors)} connectors, not {start.size}"
-            )
+        if start.shape != (count := len(layout.connectors),):
+            raise ValueError(f"state must hold {count} connectors, not {start.size}")
         compiled = CompiledMachine(self, steps)
         if traced and compiled.n_runs * len(start) > _MAX_TRACED:
             raise ValueError(f"a trace of {compiled.n_runs} steps is over {_MAX_TRACED} values")

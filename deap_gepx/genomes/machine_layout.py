@@ -9,17 +9,10 @@ import numpy as np
 from deap_gepx._checks import finite_numbers, one_of, whole_number
 from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import inline, kernel
-from deap_gepx.engine.machines.frame import (
-    ARGS,
-    FIXED_DRAW,
-    Frame,
-    Machines,
-    checked_runs,
-    effective_steps,
-    lower_machines,
-)
+from deap_gepx.engine.machines import frame
+from deap_gepx.engine.machines.frame import ARGS, Frame, Machines, checked_runs, effective_steps
 from deap_gepx.genomes.chromosome_layout import linked_table
-from deap_gepx.genomes.drawing import draw_constant, draw_step, redraw_field
+from deap_gepx.genomes.drawing import any_constants, draw_constant, draw_step, redraw_field
 from deap_gepx.genomes.layout import LINEAR, VALUE, Context, Layout, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.ir.batch import Batch
@@ -78,8 +71,8 @@ class MachineLayout(Layout):
         registers = [self.frame.n_registers] * self.table.max_arity
         return [self.table.n_functions, len(self.connectors), *registers]
 
-    @property
-    def width(self) -> int:
+    @functools.cached_property
+    def width(self) -> int:  # type: ignore[override]
         return ARGS + self.table.max_arity
 
     @property
@@ -99,12 +92,12 @@ class MachineLayout(Layout):
     def constant_rows(self) -> slice:
         return slice(self.n_weights, self.header)
 
-    @property
-    def n_states(self) -> int:
+    @functools.cached_property
+    def n_states(self) -> int:  # type: ignore[override]
         return len(self.connectors)
 
-    @property
-    def has_fixed_order(self) -> bool:
+    @functools.cached_property
+    def has_fixed_order(self) -> bool:  # type: ignore[override]
         return self.order == "sequential"
 
     @property
@@ -141,7 +134,7 @@ class MachineLayout(Layout):
         """Without a fixed order or `steps`, take one fixed draw, which serves to measure."""
         machines = self.machines(sites, lengths, chosen, steps)
         shuffled = steps is None and not self.has_fixed_order
-        return lower_machines(machines, self.outputs, shuffled, FIXED_DRAW)
+        return frame.lower_machines(machines, self.outputs, shuffled, frame.FIXED_DRAW)
 
     def one_run(
         self, population: Population, chosen: np.ndarray, steps: int | None, kept: int, seed: int
@@ -149,7 +142,7 @@ class MachineLayout(Layout):
         machines = self.machines(population.sites, population.lengths, chosen, steps)
         if self.order == "random":  # each case has a program of its own
             return machines
-        return lower_machines(machines, kept, not self.has_fixed_order, seed)
+        return frame.lower_machines(machines, kept, not self.has_fixed_order, seed)
 
     def footprint(self, n_rows: int, steps: int | None) -> tuple[int, int]:
         return 3 * (steps or n_rows * self.cycles), self.outputs * (self.order == "random")
@@ -171,7 +164,7 @@ class MachineLayout(Layout):
     def finish_constants(self, sites: np.ndarray) -> None:
         values = sites[..., self.constant_rows, VALUE]
         wanted = np.isnan(values)
-        values[wanted] = self.any_constants(int(wanted.sum()))
+        values[wanted] = any_constants(self.table, int(wanted.sum()))
 
 
 @per_table

@@ -12,7 +12,7 @@ decorator, since it is made into a helper for each kind.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,10 +20,8 @@ from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import Record, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.genomes.genome import STORED, Individual, drop_fitness
-from deap_gepx.genomes.layout import KINDS, VALUE, Context, Layout, unpack
+from deap_gepx.genomes.layout import KINDS, VALUE, Context, Layout, Options, unpack
 from deap_gepx.genomes.population import Subpopulation
-
-Options = tuple[float, ...]
 
 # Bound for each operator.
 BODY: Any = None
@@ -122,6 +120,11 @@ class _Variation:
         self._one: dict[type[Layout], Callable[..., Any]] = {}
         self._all: dict[type[Layout], Callable[..., Any]] = {}
 
+    @classmethod
+    def named(cls, name: str, needs: str | None = None) -> Callable[[Callable[..., Any]], Self]:
+        """Decorate a body, which then stands for the whole operator."""
+        return functools.partial(cls, name, needs=needs)
+
     def layout_of(self, individual: Individual) -> Any:
         """Return the layout of an individual or a `Subpopulation`, if the operator suits it."""
         if isinstance(individual, STORED) and type(individual._layout) in self._one:
@@ -158,9 +161,8 @@ class Mutation(_Variation):
             return (individual,)
         data = individual._data
         content = bytearray(data + bytes(8 * layout.width * growth) if growth else data)
-        n_bytes = self._one[type(layout)](
-            content, len(data), layout.packed, options, seed_from(rng)
-        )
+        mutate = self._one[type(layout)]
+        n_bytes = mutate(content, len(data), layout.packed, options, seed_from(rng))
         if layout.draws_in_python and _NAN in content:
             layout.finish_constants(np.frombuffer(content).reshape(-1, layout.width))
         individual._data = bytes(content)[:n_bytes]
@@ -195,9 +197,8 @@ class Crossover(_Variation):
             longest = 8 * layout.width * (layout.header + max_length)
             room = max(room, len(b), min(room + len(b), longest))
             contents = bytearray(a.ljust(room, b"\0") + b.ljust(room, b"\0"))
-        a_bytes, b_bytes = self._one[type(layout)](
-            contents, len(a), len(b), layout.packed, options, seed_from(rng)
-        )
+        mate = self._one[type(layout)]
+        a_bytes, b_bytes = mate(contents, len(a), len(b), layout.packed, options, seed_from(rng))
         both = bytes(contents)
         first._data, second._data = both[:a_bytes], both[room : room + b_bytes]
         if layout.n_weights:

@@ -3,6 +3,7 @@
 import array
 import contextlib
 import copyreg
+import functools
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ from deap import base, gp, tools
 
 from deap_gepx._checks import is_number
 from deap_gepx.engine.program import Program
-from deap_gepx.genomes.genome import Content, Genome, Individual, layout_of, matrix_of
+from deap_gepx.genomes.genome import Content, Genome, Individual, Pset, layout_of, matrix_of
 from deap_gepx.genomes.layout import LINEAR, Layout
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table, read_layout, read_table
@@ -39,9 +40,7 @@ def _describe_node(node: gp.Primitive | gp.Terminal) -> list[Json]:
     return ["name" if node.conv_fct is str else "value", node.name, encode(node.value)]
 
 
-def _read_node(
-    described: list[Json], pset: gp.PrimitiveSetTyped | None
-) -> gp.Primitive | gp.Terminal:
+def _read_node(described: list[Json], pset: Pset) -> gp.Primitive | gp.Terminal:
     kind, name, detail = described
     if pset is None:
         raise Refusal("it holds a tree: pass pset=")
@@ -114,18 +113,12 @@ class Reader:
     """Rebuilds what a `Writer` described. All content is checked before a kernel can see it."""
 
     def __init__(
-        self,
-        shared: dict[str, Json],
-        cls: type | None,
-        pset: gp.PrimitiveSetTyped | None,
-        known: SymbolTable | None,
+        self, shared: dict[str, Json], cls: type | None, pset: Pset, known: SymbolTable | None
     ) -> None:
         self._cls, self._pset = cls, pset
         self._tables = [read_table(each, known) for each in shared["tables"]]
-        self.layouts = [
-            read_layout(each, self._tables[each["table"]]) for each in shared["layouts"]
-        ]
-        self._fitness_classes: dict[tuple[float, ...], type] = {}
+        self.layouts = [read_layout(each, self._tables) for each in shared["layouts"]]
+        self._fitness_class = functools.cache(fitness_class)
 
     def _genome(self, described: dict[str, Json]) -> Genome:
         layout = self.layouts[described["layout"]]
@@ -162,9 +155,7 @@ class Reader:
     def _restore_fitness(self, item: Individual, state: dict[str, Any]) -> None:
         weights = state.pop("weights")
         if not hasattr(item, "fitness"):
-            if weights not in self._fitness_classes:
-                self._fitness_classes[weights] = fitness_class(weights)
-            item.fitness = self._fitness_classes[weights]()
+            item.fitness = self._fitness_class(weights)()
         if tuple(item.fitness.weights) != weights:
             raise Refusal(f"its fitness has the weights {weights}, not {item.fitness.weights}")
         vars(item.fitness).update(state)
@@ -210,13 +201,8 @@ def _parsed(text: bytes) -> Json:
 
 
 def sealed(content: dict[str, Json], name: str = FORMAT) -> bytes:
-    document = {
-        "format": name,
-        "version": VERSION,
-        "checksum": _checksum(content),
-        "content": content,
-    }
-    text = json.dumps(document, allow_nan=False).encode()
+    header = {"format": name, "version": VERSION, "checksum": _checksum(content)}
+    text = json.dumps({**header, "content": content}, allow_nan=False).encode()
     _parsed(text)  # fail now, not when loading
     return text
 
@@ -270,12 +256,7 @@ def save(saved: Any, path: str | os.PathLike[str]) -> None:
         file.write(text)
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    cls: type | None = None,
-    pset: gp.PrimitiveSetTyped | None = None,
-) -> Any:
+def load(path: str | os.PathLike[str], *, cls: type | None = None, pset: Pset = None) -> Any:
     """Read what `save` wrote. No code from the file is ever run.
 
     Parameters

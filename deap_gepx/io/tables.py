@@ -5,17 +5,9 @@ import dataclasses
 from deap_gepx._checks import is_number
 from deap_gepx.genomes.layout import KINDS, Layout
 from deap_gepx.io.values import Json, decode, encode
+from deap_gepx.primitives import table as symbol_tables
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
-from deap_gepx.primitives.table import (
-    CONSTANT,
-    FIXED,
-    FUNCTION,
-    INPUT,
-    Entry,
-    SymbolTable,
-    Uniform,
-    symbol_table,
-)
+from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, INPUT, Entry, SymbolTable, Uniform
 
 ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", CONSTANT: "constant"}
 
@@ -69,8 +61,8 @@ def read_table(described: dict[str, Json], known: SymbolTable | None) -> SymbolT
     in_order = roles[: literal + 1] == sorted(roles[: literal + 1])
     if literal < 0 or roles[literal] != CONSTANT or not in_order or any(roles[literal + 1 :]):
         raise ValueError("its symbols are out of order")
-    n_functions = roles[:literal].count(FUNCTION)
-    return symbol_table(entries, n_functions, literal - n_functions, bool(described["typed"]))
+    n_functions, typed = roles[:literal].count(FUNCTION), bool(described["typed"])
+    return symbol_tables.symbol_table(entries, n_functions, literal - n_functions, typed)
 
 
 def describe_layout(layout: Layout) -> dict[str, Json]:
@@ -79,8 +71,7 @@ def describe_layout(layout: Layout) -> dict[str, Json]:
     return {"kind": layout.name, **{name: encode(value) for name, value in fields.items()}}
 
 
-def read_layout(described: dict[str, Json], table: SymbolTable) -> Layout:
-    options = {
-        name: decode(value) for name, value in described.items() if name not in ("kind", "table")
-    }
+def read_layout(described: dict[str, Json], tables: list[SymbolTable]) -> Layout:
+    table = tables[described["table"]]
+    options = {name: decode(described[name]) for name in described if name not in ("kind", "table")}
     return KINDS[described["kind"]](table, **options).interned()

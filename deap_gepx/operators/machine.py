@@ -8,15 +8,8 @@ from deap_gepx._jit.randomness import Rng, below, uniform
 from deap_gepx.engine.machines.frame import TARGET, mark_effective
 from deap_gepx.genomes.drawing import draw_step, redraw_field
 from deap_gepx.genomes.genome import Individual
-from deap_gepx.genomes.layout import Context
-from deap_gepx.genomes.variation import (
-    Crossover,
-    Mutation,
-    Options,
-    copy_row,
-    rotate_rows,
-    swap_rows,
-)
+from deap_gepx.genomes.layout import Context, Options
+from deap_gepx.genomes.variation import Crossover, Mutation, copy_row, rotate_rows, swap_rows
 from deap_gepx.operators.dispatch import array_operator
 
 
@@ -50,6 +43,7 @@ def _breed(
     return _sample(child, _sample(child, header, own, n_own, stream), other, total - n_own, stream)
 
 
+@Crossover.named("cxMultiset", needs="has_steps")
 @allocating
 def _mix(
     a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
@@ -61,9 +55,6 @@ def _mix(
     of_a, of_b = a[spec.header : a_length].copy(), b[spec.header : b_length].copy()
     a_length = _breed(a, of_a, of_b, spec.header, options, stream)
     return a_length, _breed(b, of_b, of_a, spec.header, options, stream)
-
-
-_MIX = Crossover("cxMultiset", _mix, needs="has_steps")
 
 
 @array_operator
@@ -79,9 +70,10 @@ def cxMultiset(
 
     A child's length stays within the limits, unless the parents have too few steps between them.
     """
-    return _MIX(ind1, ind2, _limits(min_length, max_length), rng, int(max_length))
+    return _mix(ind1, ind2, _limits(min_length, max_length), rng, int(max_length))
 
 
+@Mutation.named("mutInsertDelete", needs="has_steps")
 @helper
 def _insert_or_delete(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, symbols, stream = context
@@ -100,9 +92,6 @@ def _insert_or_delete(genome: np.ndarray, length: int, options: Options, context
     return length - 1
 
 
-_INSERT_OR_DELETE = Mutation("mutInsertDelete", _insert_or_delete, needs="has_steps")
-
-
 @array_operator
 def mutInsertDelete(
     individual: Individual,
@@ -114,9 +103,10 @@ def mutInsertDelete(
 ) -> tuple[Individual]:
     """Insert a random step with probability `insertpb`, or else delete one, within the limits."""
     options = (*_limits(min_length, max_length), probability("insertpb", insertpb))
-    return _INSERT_OR_DELETE(individual, options, rng, growth=1)
+    return _insert_or_delete(individual, options, rng, growth=1)
 
 
+@Mutation.named("mutEffective", needs="has_steps")
 @allocating
 def _effective(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, symbols, stream = context
@@ -134,13 +124,10 @@ def _effective(genome: np.ndarray, length: int, options: Options, context: Conte
     return length
 
 
-_EFFECTIVE = Mutation("mutEffective", _effective, needs="has_steps")
-
-
 @array_operator
 def mutEffective(individual: Individual, *, n: int = 1, rng: Rng = None) -> tuple[Individual]:
     """Redraw one field of a step that can reach an output, `n` times (Brameier and Banzhaf).
 
     If no step can, one is redirected to the output.
     """
-    return _EFFECTIVE(individual, (float(whole_number("n", n, 1)),), rng)
+    return _effective(individual, (float(whole_number("n", n, 1)),), rng)

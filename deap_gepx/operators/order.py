@@ -1,21 +1,17 @@
 """Fitness classes with an order of their own, such as `deap.base.ConstrainedFitness`."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 from deap import base
 
 _STOCK = base.Fitness
+_comparisons = operator.attrgetter("__lt__", "__le__", "__gt__", "__ge__")
 
 
 def has_own_comparison(fitness: base.Fitness) -> bool:
-    kind = type(fitness)
-    return issubclass(kind, _STOCK) and not (
-        kind.__lt__ is _STOCK.__lt__
-        and kind.__le__ is _STOCK.__le__
-        and kind.__gt__ is _STOCK.__gt__
-        and kind.__ge__ is _STOCK.__ge__
-    )
+    return isinstance(fitness, _STOCK) and _comparisons(type(fitness)) != _comparisons(_STOCK)
 
 
 def has_own_dominance(fitness: base.Fitness) -> bool:

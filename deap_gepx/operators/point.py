@@ -9,23 +9,21 @@ from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import kernel
 from deap_gepx._jit.randomness import Rng, gap, gap_scale, gaussian, seed_from
 from deap_gepx.genomes.genome import STORED, Individual
-from deap_gepx.genomes.layout import BY_KIND, VALUE, Context
-from deap_gepx.genomes.variation import Mutation, Options
+from deap_gepx.genomes.layout import BY_KIND, VALUE, Context, Options
+from deap_gepx.genomes.variation import Mutation
 from deap_gepx.operators.dispatch import array_operator
 from deap_gepx.operators.sequence import require_sequence
 
 REDRAW_SITE = HOLDS_CONSTANT = REDRAW_CONSTANT = BY_KIND
 
 
+@Mutation.named("mutPoint")
 def _point(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     row = context.spec.header + gap(context.stream, options[0])
     while row < length:
         REDRAW_SITE(genome, row, context)
         row += 1 + gap(context.stream, options[0])
     return length
-
-
-_POINT = Mutation("mutPoint", _point)
 
 
 @kernel
@@ -53,7 +51,7 @@ def mutPoint(individual: Individual, *, indpb: float, rng: Rng = None) -> tuple[
     """
     scale = gap_scale(probability("indpb", indpb))
     if isinstance(individual, STORED):
-        return _POINT(individual, (scale,), rng)
+        return _point(individual, (scale,), rng)
     require_sequence("mutPoint", individual)
     positions = draw_positions(len(individual), scale, seed_from(rng)).tolist()
     bits = [individual[position] for position in positions]
@@ -65,6 +63,7 @@ def mutPoint(individual: Individual, *, indpb: float, rng: Rng = None) -> tuple[
     return (individual,)
 
 
+@Mutation.named("mutConstants")
 def _perturb(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, _, stream = context
     scale, sigma = options
@@ -80,9 +79,6 @@ def _perturb(genome: np.ndarray, length: int, options: Options, context: Context
                 genome[row + bit, VALUE] = value
         row += spec.codon * (1 + gap(stream, scale))
     return length
-
-
-_PERTURB = Mutation("mutConstants", _perturb)
 
 
 @array_operator
@@ -106,4 +102,4 @@ def mutConstants(
     if sigma is not None and not 0 <= sigma < math.inf:
         raise ValueError(f"sigma={sigma!r} must be a standard deviation or None")
     options = (gap_scale(probability("indpb", indpb)), -1.0 if sigma is None else float(sigma))
-    return _PERTURB(individual, options, rng)
+    return _perturb(individual, options, rng)

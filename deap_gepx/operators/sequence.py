@@ -11,9 +11,9 @@ from deap_gepx._jit.intrinsics import pointer_to, stack_cell, stack_floats
 from deap_gepx._jit.policy import Pointer, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, below, seed_from
 from deap_gepx.genomes.genome import STORED, Genome, Individual
-from deap_gepx.genomes.layout import Context
+from deap_gepx.genomes.layout import Context, Options
 from deap_gepx.genomes.population import Subpopulation
-from deap_gepx.genomes.variation import Crossover, Mutation, Options, rotate_rows, swap_rows
+from deap_gepx.genomes.variation import Crossover, Mutation, rotate_rows, swap_rows
 from deap_gepx.operators.dispatch import array_operator
 
 _MAX_CUTS = 10_000
@@ -40,6 +40,7 @@ def draw_cuts(length: int, n: int, cuts: Pointer, stream: Pointer) -> int:
     return n
 
 
+@Crossover.named("cxNPoint")
 @helper
 def _cross(
     a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
@@ -55,9 +56,6 @@ def _cross(
         for row in range(spec.header + int(cuts[k]), end):
             swap_rows(a, row, b, row)
     return (b_length, a_length) if n % 2 else (a_length, b_length)
-
-
-_CROSS = Crossover("cxNPoint", _cross)
 
 
 @kernel
@@ -113,9 +111,9 @@ def cxNPoint(
             raise ValueError(f"cuts={cuts} must be distinct")
     if isinstance(ind1, STORED) or isinstance(ind2, Genome):
         if cuts is None:
-            return _CROSS(ind1, ind2, (float(n), -1.0), rng)
+            return _cross(ind1, ind2, (float(n), -1.0), rng)
         for cut in cuts:
-            _CROSS(ind1, ind2, (1.0, float(cut)), 0)
+            _cross(ind1, ind2, (1.0, float(cut)), 0)
         return ind1, ind2
 
     require_sequence("cxNPoint", ind1)
@@ -140,6 +138,7 @@ def _draw_shift(length: int, stream: Pointer) -> int:
     return 1 + below(stream, length - 1) if length > 1 else 0
 
 
+@Mutation.named("mutRotate")
 @helper
 def _rotate(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, _, stream = context
@@ -148,9 +147,6 @@ def _rotate(genome: np.ndarray, length: int, options: Options, context: Context)
         shift = int(options[1]) % units if options[0] else _draw_shift(units, stream)
         rotate_rows(genome, spec.header, spec.header + shift * spec.codon, length)
     return length
-
-
-_ROTATE = Mutation("mutRotate", _rotate)
 
 
 @kernel
@@ -177,7 +173,7 @@ def mutRotate(
     if k is not None:
         k = whole_number("k", k, -(2**40), 2**40)
     if isinstance(individual, STORED):
-        return _ROTATE(individual, (float(k is not None), float(k or 0)), rng)
+        return _rotate(individual, (float(k is not None), float(k or 0)), rng)
     require_sequence("mutRotate", individual)
     k = _shift(len(individual), seed_from(rng)) if k is None else k % max(len(individual), 1)
     if isinstance(individual, np.ndarray):

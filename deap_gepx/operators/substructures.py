@@ -17,16 +17,8 @@ from deap_gepx.engine.program import split_symbols
 from deap_gepx.genomes.chromosome import Chromosome, gene_expressions, write_genes
 from deap_gepx.genomes.genome import layout_of, set_layout
 from deap_gepx.genomes.items import Item
-from deap_gepx.ir.expression import (
-    HOLE,
-    Expression,
-    Prefix,
-    applied,
-    from_prefix,
-    in_order,
-    rewritten,
-    to_prefix,
-)
+from deap_gepx.ir import expression
+from deap_gepx.ir.expression import HOLE, Expression, Prefix, from_prefix, in_order, to_prefix
 from deap_gepx.ir.macros import Macros, is_one_expression
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.pset import table_of
@@ -41,7 +33,7 @@ def _expanded(term: Expression, macros: dict[int, Prefix], table: SymbolTable) -
     def expand(part: Expression) -> Expression:
         return from_prefix(macros[part.code], table, part.operands) if part.code in macros else part
 
-    return rewritten(term, expand)
+    return expression.rewritten(term, expand)
 
 
 def _match(
@@ -67,7 +59,7 @@ def _patterns(term: Expression, max_holes: int) -> Iterator[tuple[Expression, in
     choices = [[(_HOLE, 1), *_patterns(operand, max_holes)] for operand in term.operands]
     for chosen in itertools.product(*choices):
         if (holes := sum(count for _, count in chosen)) <= max_holes:
-            yield applied(term.code, (part for part, _ in chosen), term.value), holes
+            yield expression.applied(term.code, (part for part, _ in chosen), term.value), holes
 
 
 def _respell(individual: Chromosome, before: list[Expression], after: list[Expression]) -> bool:
@@ -150,10 +142,8 @@ class SubstructureLibrary:
             entry = self._table.entries[code]
             return "_" if code == HOLE else repr(value) if entry.role == CONSTANT else entry.name
 
-        names = self._table.entries
-        return {
-            names[slot].name: " ".join(itertools.starmap(text, each)) for slot, each in self.macros
-        }
+        symbols = {slot: itertools.starmap(text, template) for slot, template in self.macros}
+        return {self._table.entries[slot].name: " ".join(each) for slot, each in symbols.items()}
 
     def _flattened(self, pattern: Expression) -> Prefix | None:
         """Return a pattern with no slot in it, or None if it uses an empty one or is too large."""
@@ -203,15 +193,11 @@ class SubstructureLibrary:
                 small = (part for part in parts if 2 < part.size <= _MAX_PATTERN)
                 counts.update(pattern for part in small for pattern, _ in _patterns(part, 2))
         holes = {pattern: to_prefix(pattern).count((HOLE, 0.0)) for pattern in counts}
-        savings = {
-            p: (count - 1) * (p.size - 1 - holes[p])
-            for p, count in counts.items()
-            if p.size - holes[p] > 2
-        }
+        worthy = [pattern for pattern in counts if pattern.size - holes[pattern] > 2]
+        savings = {p: (counts[p] - 1) * (p.size - 1 - holes[p]) for p in worthy}
         for pattern in sorted(savings, key=savings.__getitem__, reverse=True):
-            free = sorted(
-                self._free(holes[pattern], needed), key=lambda s: (s in self._macros, uses[s])
-            )
+            free = self._free(holes[pattern], needed)
+            free.sort(key=lambda slot: (slot in self._macros, uses[slot]))
             template = self._flattened(pattern) if free and savings[pattern] else None
             if template is not None and template not in self._macros.values():
                 self._macros[free[0]] = template
@@ -256,12 +242,12 @@ class SubstructureLibrary:
         def shorten(part: Expression) -> Expression:
             for slot, template in longest_first:
                 operands = _match(template, part, self._macros, table)
-                if operands is not None and applied(slot, operands).size < part.size:
-                    return applied(slot, operands)
+                if operands is not None and expression.applied(slot, operands).size < part.size:
+                    return expression.applied(slot, operands)
             return part
 
         before = gene_expressions(individual)
-        after = [rewritten(gene, shorten) for gene in before]
+        after = [expression.rewritten(gene, shorten) for gene in before]
         is_shorter = [*map(to_prefix, after)] != [*map(to_prefix, before)]
         return is_shorter and _respell(individual, before, after)
 

@@ -7,8 +7,8 @@ from deap_gepx._jit.policy import Pointer, allocating, helper
 from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.drawing import draw_symbol, grow, put_symbol
 from deap_gepx.genomes.genome import Individual
-from deap_gepx.genomes.layout import CODE, Context
-from deap_gepx.genomes.variation import Crossover, Mutation, Options, copy_row
+from deap_gepx.genomes.layout import CODE, Context, Options
+from deap_gepx.genomes.variation import Crossover, Mutation, copy_row
 from deap_gepx.operators.dispatch import array_operator
 
 _ATTEMPTS = 8
@@ -51,6 +51,7 @@ def _any_span(gene: np.ndarray, symbols: np.ndarray, stream: Pointer) -> tuple[i
     return start, end, len(gene) - used + min(end, len(gene)) - start
 
 
+@Crossover.named("cxSubtree", needs="has_prefix_genes")
 @allocating
 def _exchange_subtrees(
     a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
@@ -70,6 +71,7 @@ def _exchange_subtrees(
     return a_length, b_length
 
 
+@Mutation.named("mutSubtree", needs="has_prefix_genes")
 @allocating
 def _regrow(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, symbols, stream = context
@@ -81,10 +83,6 @@ def _regrow(genome: np.ndarray, length: int, options: Options, context: Context)
     return length
 
 
-_EXCHANGE = Crossover("cxSubtree", _exchange_subtrees, needs="has_prefix_genes")
-_REGROW = Mutation("mutSubtree", _regrow, needs="has_prefix_genes")
-
-
 @array_operator
 def cxSubtree(
     ind1: Individual, ind2: Individual, *, rng: Rng = None
@@ -93,7 +91,7 @@ def cxSubtree(
 
     Lengths are kept, and complete genes stay complete.
     """
-    return _EXCHANGE(ind1, ind2, (0.0,), rng)
+    return _exchange_subtrees(ind1, ind2, (0.0,), rng)
 
 
 @array_operator
@@ -102,4 +100,4 @@ def mutSubtree(individual: Individual, *, max_size: int = 7, rng: Rng = None) ->
 
     The length is kept, and complete genes stay complete.
     """
-    return _REGROW(individual, (float(whole_number("max_size", max_size, 1)),), rng)
+    return _regrow(individual, (float(whole_number("max_size", max_size, 1)),), rng)

@@ -12,15 +12,8 @@ from deap_gepx._jit.policy import Pointer, helper, inline
 from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.genomes.chromosome_layout import ChromosomeLayout
 from deap_gepx.genomes.genome import Individual
-from deap_gepx.genomes.layout import BY_KIND, Context
-from deap_gepx.genomes.variation import (
-    Crossover,
-    Mutation,
-    Options,
-    copy_row,
-    rotate_rows,
-    swap_rows,
-)
+from deap_gepx.genomes.layout import BY_KIND, Context, Options
+from deap_gepx.genomes.variation import Crossover, Mutation, copy_row, rotate_rows, swap_rows
 from deap_gepx.operators.dispatch import array_operator
 
 READ_SYMBOL = BY_KIND
@@ -45,6 +38,7 @@ def _insert(genome: np.ndarray, source: int, count: int, at: int, end: int) -> N
         genome[at + k, 0], genome[at + k, 1] = piece[2 * k], piece[2 * k + 1]
 
 
+@Mutation.named("mutIS", needs="has_genes")
 @helper
 def _insertion_sequence(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, _, stream = context
@@ -61,6 +55,7 @@ def _insertion_sequence(genome: np.ndarray, length: int, options: Options, conte
     return length
 
 
+@Mutation.named("mutRIS", needs="has_genes")
 def _root_insertion(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, symbols, stream = context
     longest, source, size = options
@@ -76,6 +71,7 @@ def _root_insertion(genome: np.ndarray, length: int, options: Options, context: 
     return length
 
 
+@Mutation.named("mutGeneTranspose", needs="has_genes")
 @helper
 def _transpose_gene(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, _, stream = context
@@ -86,6 +82,7 @@ def _transpose_gene(genome: np.ndarray, length: int, options: Options, context: 
     return length
 
 
+@Mutation.named("mutInvert", needs="has_genes")
 @helper
 def _invert(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, _, stream = context
@@ -102,6 +99,7 @@ def _invert(genome: np.ndarray, length: int, options: Options, context: Context)
     return length
 
 
+@Crossover.named("cxGene", needs="has_genes")
 @helper
 def _exchange_gene(
     a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
@@ -111,13 +109,6 @@ def _exchange_gene(
     for row in range(start, start + spec.gene_sites):
         swap_rows(a, row, b, row)
     return a_length, b_length
-
-
-_IS = Mutation("mutIS", _insertion_sequence, needs="has_genes")
-_RIS = Mutation("mutRIS", _root_insertion, needs="has_genes")
-_TRANSPOSE = Mutation("mutGeneTranspose", _transpose_gene, needs="has_genes")
-_INVERT = Mutation("mutInvert", _invert, needs="has_genes")
-_EXCHANGE = Crossover("cxGene", _exchange_gene, needs="has_genes")
 
 
 def _optional(name: str, value: int | None, lowest: int, highest: int) -> float:
@@ -158,10 +149,11 @@ def mutIS(
     >>> gx.mutIS(chromosome, source=6, size=1, target=1)
     (<KarvaChromosome add b mul a a a b>,)
     """
-    layout = _IS.layout_of(individual)
+    layout = _insertion_sequence.layout_of(individual)
     longest, count = _sizes(max_size, size)
     start = _optional("source", source, 0, layout.genes * layout.length - 1)
-    return _IS(individual, (longest, start, count, _in_head("target", target, layout, 1)), rng)
+    at = _in_head("target", target, layout, 1)
+    return _insertion_sequence(individual, (longest, start, count, at), rng)
 
 
 @array_operator
@@ -178,8 +170,8 @@ def mutRIS(
     The piece has `size` symbols, or up to `max_size`. With no function found, nothing changes.
     """
     longest, count = _sizes(max_size, size)
-    start = _in_head("source", source, _RIS.layout_of(individual))
-    return _RIS(individual, (longest, start, count), rng)
+    start = _in_head("source", source, _root_insertion.layout_of(individual))
+    return _root_insertion(individual, (longest, start, count), rng)
 
 
 @array_operator
@@ -187,8 +179,8 @@ def mutGeneTranspose(
     individual: Individual, *, gene: int | None = None, rng: Rng = None
 ) -> tuple[Individual]:
     """Move a gene other than the first to the front."""
-    last = _TRANSPOSE.layout_of(individual).genes - 1
-    return _TRANSPOSE(individual, (_optional("gene", gene, 1, last),), rng)
+    last = _transpose_gene.layout_of(individual).genes - 1
+    return _transpose_gene(individual, (_optional("gene", gene, 1, last),), rng)
 
 
 @array_operator
@@ -197,11 +189,11 @@ def mutInvert(
 ) -> tuple[Individual]:
     """Reverse a stretch inside one head: the symbols ``span[0]:span[1]``, or a random one."""
     if span is None:
-        return _INVERT(individual, (-1.0, -1.0), rng)
-    layout = _INVERT.layout_of(individual)
+        return _invert(individual, (-1.0, -1.0), rng)
+    layout = _invert.layout_of(individual)
     start = _in_head("the span's start", span[0], layout)
     end = span[0] - span[0] % layout.length + layout.head
-    return _INVERT(individual, (start, _optional("the span's end", span[1], span[0], end)), rng)
+    return _invert(individual, (start, _optional("the span's end", span[1], span[0], end)), rng)
 
 
 @array_operator
@@ -209,5 +201,5 @@ def cxGene(
     ind1: Individual, ind2: Individual, *, gene: int | None = None, rng: Rng = None
 ) -> tuple[Individual, Individual]:
     """Exchange the genes at one position."""
-    last = _EXCHANGE.layout_of(ind1).genes - 1
-    return _EXCHANGE(ind1, ind2, (_optional("gene", gene, 0, last),), rng)
+    last = _exchange_gene.layout_of(ind1).genes - 1
+    return _exchange_gene(ind1, ind2, (_optional("gene", gene, 0, last),), rng)

@@ -37,10 +37,8 @@ def mutTune(
     editor = ConstantEditor("mutTune", individual, evaluator_in(evaluator, required=True))
     batch, runner = editor.batch, editor.runner
     problem = runner.problem(batch.outputs.shape[1])
-    column_of = runner.data.column_of(batch.table.inputs)
-    fit_constants(
-        batch, problem, column_of, editor.n_weights, iterations, n_threads=runner.n_threads
-    )
+    column_of, n_threads = runner.data.column_of(batch.table.inputs), runner.n_threads
+    fit_constants(batch, problem, column_of, editor.n_weights, iterations, n_threads=n_threads)
     # The error with the final linear weights was predicted, not measured.
     if editor.n_weights or not editor.judges_by_squares:
         editor.keep_improvements()

@@ -2,7 +2,7 @@ import pytest
 from support import KINDS, rich_set, sample
 
 import deap_gepx as gx
-from deap_gepx.export.regions import cells_of
+from deap_gepx.export.labels import cells_of
 
 PSET = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul"])
 

@@ -2,8 +2,8 @@
 
 import math
 
+from deap_gepx.export.labels import COLOURS, MEANINGS, Cell, cells_of
 from deap_gepx.export.plot.canvas import INK, Axes, Diagram, refuse_over
-from deap_gepx.export.regions import COLOURS, MEANINGS, Cell, cells_of
 from deap_gepx.genomes.chromosome import Chromosome
 from deap_gepx.genomes.genome import layout_of
 

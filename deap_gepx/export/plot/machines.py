@@ -6,18 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deap_gepx._jit.randomness import Rng
-from deap_gepx.export.labels import label_of
-from deap_gepx.export.plot.canvas import (
-    ACCENT,
-    FAINT,
-    INK,
-    Axes,
-    Diagram,
-    axes,
-    drawable,
-    refuse_over,
-)
-from deap_gepx.export.regions import COLOURS
+from deap_gepx.export.labels import COLOURS, label_of
+from deap_gepx.export.plot import canvas
+from deap_gepx.export.plot.canvas import ACCENT, FAINT, INK, Axes, Diagram
 from deap_gepx.genomes.genome import Individual, layout_of
 
 MAX_STEPS, MAX_REGISTERS, MAX_TRACED = 200, 100, 1_000_000
@@ -46,14 +37,14 @@ def dataflow(machine: Individual, *, ax: Axes | None = None) -> Axes:
     True
     """
     _check_machine(machine)
-    refuse_over(MAX_STEPS, len(machine), "steps")
+    canvas.refuse_over(MAX_STEPS, len(machine), "steps")
     layout, steps = layout_of(machine), machine.program
     names = list(map(label_of, machine.register_names()))
     names[: len(machine.read_only)] = map(label_of, machine.read_only)
     first = len(names) - len(machine.connectors)
     outputs = range(len(names) - layout.outputs, len(names))
     wires = sorted({*outputs, *(k for _, args, target in steps for k in (*args, first + target))})
-    refuse_over(MAX_REGISTERS, len(wires), "registers")
+    canvas.refuse_over(MAX_REGISTERS, len(wires), "registers")
     loaded = layout.table.inputs if layout.input_mode != "read_only" else ()
     inputs = {first + k: label_of(name) for k, name in enumerate(loaded)}
     functions = [label_of(step.function) for step in steps]
@@ -76,9 +67,8 @@ def dataflow(machine: Individual, *, ax: Axes | None = None) -> Axes:
             diagram.line([x[wire]] * 2, [written_at[wire], y], "#666666", 1.3)
 
     for wire in wires:
-        diagram.line(
-            [x[wire]] * 2, [top, bottom], "#e2e2e2" if layout.has_fixed_order else FAINT, 0.8
-        )
+        colour = "#e2e2e2" if layout.has_fixed_order else FAINT
+        diagram.line([x[wire]] * 2, [top, bottom], colour, 0.8)
         diagram.bubble(x[wire], top, names[wire], COLOURS["terminal"] if wire < first else "white")
         if wire in inputs:
             diagram.bubble(x[wire], top - 0.85 * _ROW, inputs[wire], COLOURS["terminal"])
@@ -121,13 +111,13 @@ def trace(
     array([ 99., 100., 101.])
     """
     _check_machine(machine)
-    count = len(machine.connectors)
-    refuse_over(MAX_TRACED, layout_of(machine).n_runs(len(machine), steps) * count, "traced values")
-    states = drawable(machine.trace(inputs, steps=steps, state=state, rng=rng))
-    first_output = count - layout_of(machine).outputs
+    layout, count = layout_of(machine), len(machine.connectors)
+    canvas.refuse_over(MAX_TRACED, layout.n_runs(len(machine), steps) * count, "traced values")
+    states = canvas.drawable(machine.trace(inputs, steps=steps, state=state, rng=rng))
+    first_output = count - layout.outputs
     changing = np.flatnonzero((states != states[0]).any(axis=0)[:first_output]).tolist()
-    refuse_over(MAX_REGISTERS, len(changing) + count - first_output, "connectors")
-    ax = axes(ax, (7, 4))
+    canvas.refuse_over(MAX_REGISTERS, len(changing) + count - first_output, "connectors")
+    ax = canvas.axes(ax, (7, 4))
     for k in range(first_output, count):
         ax.plot(states[:, k], drawstyle="steps-post", lw=2.5, zorder=3, label=f"c{k} (output)")
     for k in changing:

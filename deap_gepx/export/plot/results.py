@@ -5,22 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from deap import base, gp, tools
 
-from deap_gepx._checks import whole_number
+from deap_gepx._checks import FLOAT64, whole_number
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.evaluation.data import Data
-from deap_gepx.export.plot.canvas import (
-    ACCENT,
-    FAINT,
-    INK,
-    Axes,
-    axes,
-    drawable,
-    fit_y_scale,
-    plain,
-    refuse_over,
-)
+from deap_gepx.export.plot import canvas
+from deap_gepx.export.plot.canvas import ACCENT, FAINT, INK, Axes
 from deap_gepx.genomes.front_ends import compile, program_of
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.pareto import pareto_ranks
 
@@ -55,7 +46,7 @@ def convergence(
     >>> ax.lines[0].get_ydata()
     array([4., 2.])
     """
-    refuse_over(MAX_POINTS, len(logbook), "generations")
+    canvas.refuse_over(MAX_POINTS, len(logbook), "generations")
     known = list(dict.fromkeys(field for record in logbook for field in record))
     if fields is None:
         fields = [field for field in _USUAL_FIELDS if field in known]
@@ -71,15 +62,15 @@ def convergence(
     for field in fields:
         records = [(row.get("gen", k), row[field]) for k, row in enumerate(logbook) if field in row]
         generations, values = zip(*records)
-        scores = drawable(values).reshape(len(values), -1)
+        scores = canvas.drawable(values).reshape(len(values), -1)
         column = whole_number("objective", objective, 0, scores.shape[1] - 1)
         curves.append((generations, scores[:, column]))
-    ax = axes(ax)
+    ax = canvas.axes(ax)
     lines = [ax.plot(*curve, marker="." if len(logbook) < 30 else "")[0] for curve in curves]
-    fit_y_scale(ax, np.concatenate([scores for _, scores in curves]))
+    canvas.fit_y_scale(ax, np.concatenate([scores for _, scores in curves]))
     ax.set(xlabel="generation", ylabel="score")
     ax.locator_params(axis="x", integer=True)
-    ax.legend(lines, list(map(plain, fields)), frameon=False)
+    ax.legend(lines, list(map(canvas.plain, fields)), frameon=False)
     return ax
 
 
@@ -98,7 +89,7 @@ def _size(individual: Individual, pset: gp.PrimitiveSetTyped) -> int:
 def pareto(
     individuals: Sequence[Individual],
     *,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     labels: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -125,11 +116,12 @@ def pareto(
     >>> gx.plot.pareto(population, labels=["mse", "size"]).lines[-1].get_xdata()
     array([3., 9.])
     """
-    refuse_over(MAX_INDIVIDUALS, len(individuals), "individuals")
+    canvas.refuse_over(MAX_INDIVIDUALS, len(individuals), "individuals")
     fitnesses: list[base.Fitness] = [getattr(each, "fitness", None) for each in individuals]
     if not fitnesses or not all(getattr(fitness, "valid", False) for fitness in fitnesses):
         raise ValueError("pareto needs individuals with a valid fitness: evaluate them first")
-    scores, weights = drawable([each.values[:2] for each in fitnesses]), fitnesses[0].weights[:2]
+    scores = canvas.drawable([each.values[:2] for each in fitnesses])
+    weights = fitnesses[0].weights[:2]
     names = ["first objective", "second objective"]
     if len(weights) == 1:
         scores = np.column_stack([scores, [_size(each, pset) for each in individuals]])
@@ -139,15 +131,15 @@ def pareto(
         raise ValueError("every individual has failed, so there is no front")
     scores = scores[np.argsort(scores[:, 1])]
     on_front = pareto_ranks(scores * weights) == 0
-    ax = axes(ax)
+    ax = canvas.axes(ax)
     if not on_front.all():
         ax.plot(*scores[~on_front].T[::-1], ".", color=FAINT, label="dominated")
     stairs = "steps-post" if weights[1] < 0 else "steps-pre"
     ax.plot(*scores[on_front].T[::-1], "o-", color=ACCENT, drawstyle=stairs, label="front")
-    fit_y_scale(ax, scores[:, 0])
+    canvas.fit_y_scale(ax, scores[:, 0])
     if (scores[:, 1] % 1 == 0).all():
         ax.locator_params(axis="x", integer=True)
-    names[: len(labels or ())] = map(plain, labels or ())
+    names[: len(labels or ())] = map(canvas.plain, labels or ())
     ax.set(xlabel=names[1], ylabel=names[0])
     ax.legend(frameon=False)
     return ax
@@ -157,7 +149,7 @@ def prediction(
     individual: Individual,
     X: np.ndarray,
     y: np.ndarray,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     *,
     steps: int | None = None,
     rng: Rng = None,
@@ -174,17 +166,17 @@ def prediction(
     >>> gx.plot.prediction(double, [1, 2], [2, 5]).lines[0].get_ydata()
     array([2., 4.])
     """
-    refuse_over(MAX_POINTS, len(X), "rows")
-    data = Data(X, y, None, np.dtype(np.float64), as_numbers=True, as_classes=False)
+    canvas.refuse_over(MAX_POINTS, len(X), "rows")
+    data = Data(X, y, None, FLOAT64, {"targets"})
     function = compile(individual, pset, steps=steps, rng=rng)
     if not callable(function):
         raise ValueError("the primitive set has no inputs, so there is nothing to predict from")
     inputs = (function.express() if is_tree(individual) else function).table.inputs
     outputs = function(*data.columns[data.column_of(inputs)])
-    outputs = drawable(outputs if isinstance(outputs, tuple) else [outputs])
+    outputs = canvas.drawable(outputs if isinstance(outputs, tuple) else [outputs])
     if len(outputs) != data.n_targets:
         raise ValueError(f"there are {len(outputs)} outputs, but y has {data.n_targets} columns")
-    ax = axes(ax, (4.5, 4.3))
+    ax = canvas.axes(ax, (4.5, 4.3))
     for number, (truth, output) in enumerate(zip(data.targets, outputs), 1):
         output = np.broadcast_to(output, truth.shape)
         ax.plot(truth, output, "o", ms=4, mew=0, alpha=0.7, label=f"output {number}")

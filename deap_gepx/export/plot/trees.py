@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-from deap import gp
-
 from deap_gepx._jit.randomness import Rng
-from deap_gepx.export.labels import label_of
+from deap_gepx.export.labels import COLOURS, label_of
 from deap_gepx.export.plot.canvas import Axes, Diagram, refuse_over
-from deap_gepx.export.regions import COLOURS
 from deap_gepx.genomes.front_ends import program_of
-from deap_gepx.genomes.genome import Individual
+from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.genomes.items import symbol_items
 from deap_gepx.ir.expression import Expression, from_batch, in_order
 
@@ -19,7 +16,7 @@ _LEVEL, _GAP = 5.0, 2.5
 
 def tree(
     individual: Individual,
-    pset: gp.PrimitiveSetTyped | None = None,
+    pset: Pset = None,
     *,
     steps: int | None = None,
     rng: Rng = None,
@@ -42,9 +39,8 @@ def tree(
     refuse_over(MAX_NODES, sum(root.size for root in roots), "nodes")
 
     def label(node: Expression) -> str:
-        return label_of(
-            symbol_items(table, [node.code], [0])[0] if node.value is None else node.value
-        )
+        value = node.value
+        return label_of(symbol_items(table, [node.code], [0])[0] if value is None else value)
 
     widths: dict[int, float] = {}
     for node in (node for root in roots for node in reversed(in_order(root))):

@@ -32,21 +32,19 @@ def _usable(pool: Pool) -> np.ndarray:
     return np.flatnonzero(pool.wvalues[:, 0] > -np.inf)  # a NaN would stay in the hall for good
 
 
-def refill_hall(hall: tools.HallOfFame, pool: Pool) -> None:
+def refill(hall: tools.HallOfFame, pool: Pool) -> None:
     if _keeps_members(hall):
         hall.clear()
     if len(pool):
         hall.update(pool.individuals(_usable(pool)))
 
 
-def rescored_members(hall: tools.HallOfFame, scorer: ToolboxScorer) -> Pool | None:
+def rescored_members(hall: tools.HallOfFame, scorer: ToolboxScorer) -> list[Pool]:
     with undisturbed():
-        for members in members_of(hall, scorer):
-            return scored_again(members, scorer)
-    return None
+        return [scored_again(members, scorer) for members in members_of(hall, scorer)]
 
 
-def hall_contest(
+def hold_contest(
     hall: tools.HallOfFame, pool: Pool, scorer: ToolboxScorer, n_evals: int, is_last: bool = False
 ) -> tuple[Pool, int]:
     """Return who should be in the hall, and the count of evaluations at which to ask again."""
@@ -58,7 +56,7 @@ def hall_contest(
         for name, value in vars(hall).items():
             if isinstance(value, list | dict | set):
                 setattr(trial, name, copy.copy(value))
-        refill_hall(trial, entrants)
+        refill(trial, entrants)
         return ListPool(list(trial), scorer.clone)
 
     size = getattr(hall, "maxsize", None)
@@ -77,7 +75,7 @@ def hall_contest(
     return winners, n_evals + int(count * n_means / SHARE)
 
 
-def update_hall(hall: tools.HallOfFame, pool: Pool) -> None:
+def update(hall: tools.HallOfFame, pool: Pool) -> None:
     usable = _usable(pool)
     if not isinstance(pool, ArrayPool) or type(hall) not in (tools.HallOfFame, tools.ParetoFront):
         hall.update(pool.individuals(usable))
