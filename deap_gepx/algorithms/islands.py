@@ -74,12 +74,8 @@ class IslandLoop(Loop):
         self, inner: Loop, workers: Workers, n_islands: int, interval: int, migrants: int, seed: int
     ) -> None:
         self.inner, self.workers, self.n_islands, self.seed = inner, workers, n_islands, seed
-        self.toolbox, self.scorer = self.inner.toolbox, self.inner.scorer
+        self.toolbox, self.aliases, self.scorer = inner.toolbox, inner.aliases, inner.scorer
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
-
-    @property
-    def aliases(self) -> list[str]:
-        return self.inner.aliases
 
     def settings(self) -> dict[str, Any]:
         own = {"island loop": type(self.inner).__name__, "interval between migrations": self.stride}

@@ -97,6 +97,7 @@ class Loop:
         plain = {a: rate for a, rate in mutations.items() if a not in self.scheduled}
         self.mutations = {alias: probability(alias, rate) for alias, rate in plain.items()}
         self.crossovers = {alias: probability(alias, rate) for alias, rate in crossovers.items()}
+        self.aliases = ["evaluate", "select", *self.mutations, *self.scheduled, *self.crossovers]
         for alias in self.aliases:
             if not callable(getattr(toolbox, alias, None)):
                 raise ValueError(
@@ -112,10 +113,6 @@ class Loop:
         if self._selection[0] is not self.toolbox.select:  # a callback may register another
             self._selection = self.toolbox.select, _adapted(self.toolbox.select)
         return self._selection[1]
-
-    @property
-    def aliases(self) -> list[str]:
-        return ["evaluate", "select", *self.mutations, *self.scheduled, *self.crossovers]
 
     def settings(self) -> dict[str, Any]:
         """Return the options that a checkpoint must agree with."""

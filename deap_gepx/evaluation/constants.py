@@ -26,7 +26,9 @@ class ConstantEditor:
         self._individual = individual
         self._genomes: Subpopulation | None = None
         self._scorer = evaluator.first_scorer()
-        self.runner = self._scorer.runner
+        self.runner, rubric = self._scorer.runner, self._scorer.rubrics[0]
+        # Whether a smaller sum of squares in float64 is sure to be a better score.
+        self.judges_by_squares = rubric.is_least_squares and self.runner.dtype == np.float64
         if is_tree(individual):
             if evaluator.pset is None:
                 raise TypeError(f"{name} on a tree needs an Evaluator with pset=")
@@ -57,11 +59,6 @@ class ConstantEditor:
         """The row or position that each constant came from, or -1 for other nodes."""
         nodes = self.batch.nodes[: len(self.values)]
         return np.where(self.batch.table.symbols["role"][nodes[:, 0]] > INPUT, nodes[:, 1], -1)
-
-    @property
-    def judges_by_squares(self) -> bool:
-        """Whether a smaller sum of squares in float64 is sure to be a better score."""
-        return self._scorer.rubrics[0].is_least_squares and self.runner.dtype == np.float64
 
     def _merits(self, values: np.ndarray) -> np.ndarray:
         batch = self.batch._replace(values=values)

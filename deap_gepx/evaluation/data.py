@@ -168,10 +168,6 @@ class Data:
     def n_rows(self) -> int:
         return self.columns.shape[1]
 
-    @property
-    def first_class_row(self) -> int:
-        return len(self.targets) - self.n_targets
-
     @functools.cached_property
     def total_weight(self) -> float:
         return float(self.weights.sum()) if len(self.weights) else self.n_rows

@@ -196,9 +196,12 @@ class Evaluator:
 
         With labels for targets, an error is 1 for a miss and 0 for a hit.
         """
+        if not self._scorer.data.n_targets:
+            raise ValueError("errors need y")
+        scorer = Scorer([RUBRICS["cases"]], self._scorer.runner, self._scorer.repeats)
         if isinstance(individuals, Subpopulation):
-            return self._case_scorer().score(individuals, int)
-        return self._scores(self._case_scorer(), list(individuals))
+            return scorer.score(individuals, int)
+        return self._scores(scorer, list(individuals))
 
     def score_rows(
         self, rows: Subpopulation, individual_at: Callable[[int], Individual]
@@ -213,11 +216,6 @@ class Evaluator:
         if len(scorer.rubrics) == 1:
             return scorer
         return Scorer(scorer.rubrics[:1], scorer.runner, 1)
-
-    def _case_scorer(self) -> Scorer:
-        if not self._scorer.data.n_targets:
-            raise ValueError("errors need y")
-        return Scorer([RUBRICS["cases"]], self._scorer.runner, self._scorer.repeats)
 
     def subset(self, cases: ArrayLike) -> "Evaluator":
         """Return an Evaluator like this one on some of its rows, given as indices or a mask."""

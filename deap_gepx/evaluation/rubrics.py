@@ -114,7 +114,8 @@ class Classification(Aggregate):
                 f"{self.name} needs one output for two classes, or one output per class; the "
                 f"individual has {n_outputs} outputs and y has {n_classes} classes"
             )
-        return reducer._replace(settings=(threshold, 0.0, 0.0), first_target=data.first_class_row)
+        first_class_row = len(data.targets) - data.n_targets
+        return reducer._replace(settings=(threshold, 0.0, 0.0), first_target=first_class_row)
 
 
 class SelectionRange(Rubric):

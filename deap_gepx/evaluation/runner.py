@@ -97,16 +97,13 @@ class Runner:
         totals = known[2].totals(batch, lambda missing: run(chosen=missing)[0])
         return Result(totals, _NO_OUTPUTS, None, batch)
 
+    @functools.cached_property
     def fitting_targets(self) -> np.ndarray:
-        """Return what least squares aims at. Two classes lie 1 either side of the threshold."""
+        """What least squares aims at. Two classes lie 1 either side of the threshold."""
         data = self.data
         if data.n_targets != 1 or (data.is_labelled and len(data.classes) != 2):  # type: ignore[arg-type]
             raise ValueError("least squares needs y to be one column of numbers, or two classes")
-        return self._class_targets if data.is_labelled else data.targets
-
-    @functools.cached_property
-    def _class_targets(self) -> np.ndarray:
-        return 2 * self.data.targets - 1 + self.threshold
+        return 2 * data.targets - 1 + self.threshold if data.is_labelled else data.targets
 
     def problem(self, n_outputs: int) -> Problem:
         """Return what constants are tuned on."""
@@ -119,7 +116,7 @@ class Runner:
     @functools.cached_property
     def _problem(self) -> Problem:
         data = self.data
-        targets = self.fitting_targets() if data.is_labelled else data.targets[: data.n_targets]
+        targets = self.fitting_targets if data.is_labelled else data.targets[: data.n_targets]
         weights = data.weights if len(data.weights) else np.ones(data.n_rows)
         rows = slice(None) if weights.all() else weights > 0
         parts = (data.columns[:, rows], targets[:, rows], np.sqrt(weights[rows]))
@@ -130,7 +127,7 @@ class Runner:
         parts = population.parts(chosen, self.steps)
         n = parts.outputs.shape[1] + 1
         fold = self.folding([Reducer(moments, width=1 + n + n * n)], stop_at_failure=True)
-        fold = fold._replace(targets=self.fitting_targets())
+        fold = fold._replace(targets=self.fitting_targets)
         totals = self.run_programs(parts, fold, False).totals
         population.weights[chosen] = linear_weights(totals, n - 1, float(np.finfo(self.dtype).eps))
         return parts

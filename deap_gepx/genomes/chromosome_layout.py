@@ -289,7 +289,7 @@ class ChromosomeLayout(Layout):
 @per_table
 def chromosome_layout(
     table: SymbolTable, kind: type[Kind], size: int, genes: int, linker: Linker, *options: Any
-) -> Any:
+) -> Kind:
     """Return the shared layout of a `kind`. The `options` are its fields from `repair` on."""
     length = kind.gene_length(table, size)
     return kind(*linked_table(table, linker, genes), genes, length, *options).interned()
