@@ -33,6 +33,7 @@ class Found(NamedTuple):
 
     rows: list[tuple[int, float, Program, bool]]
     chosen: int
+    constant: float
 
 
 def _explore(task: Task, archive: Archive, work: float, seconds: float, seed: int) -> Archive:
@@ -71,6 +72,8 @@ class SearchPlan:
             found, work = [], budget.max_work / len(targets)
             for index, (target, own) in enumerate(zip(targets, starts)):
                 task = self._task(self.loss, X.T, target, weights)
+                if task.objective.baseline == math.inf:
+                    raise ValueError("the loss must be finite on every row for the mean of y")
                 search = Search(task, Budget(callback=_reporter() if self.verbose else None))
                 for expression in own:
                     search.start_from(expression)
@@ -125,7 +128,7 @@ class SearchPlan:
             while errors[chosen] == math.inf:  # it fails on a row outside the sample
                 chosen = max(k for k in range(chosen) if not formulas[k].has_pole)
         rows = [(f.size, e, p, f.has_pole) for f, e, p in zip(formulas, errors, programs)]
-        return Found(rows, chosen)
+        return Found(rows, chosen, search.objective.constant)
 
     def _errors(
         self, programs: list[Program], X: np.ndarray, y: np.ndarray, weights: np.ndarray

@@ -14,8 +14,9 @@ class Objective:
         self.loss, self.columns, self.target = loss, columns, target
         self.weights = weights / weights.sum()
         mean = np.sum(self.weights * (target - target[0])) + target[0]
+        self.constant = float(loss.constant(mean))
         # The error of a constant, and that which is mere rounding.
-        self.baseline = self.error(np.full(len(target), loss.constant(mean)))
+        self.baseline = self.error(np.full(len(target), self.constant))
         rounding = self.error(target * (1 + settings.ROUNDING)) * loss.is_regression
         self.floor = max(settings.EXACT * self.baseline, rounding, 1e-300)
 

@@ -7,6 +7,7 @@ import math
 import random
 import sys
 import warnings
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,8 @@ class Snapshot(NamedTuple):
     champion: Individual = None  # the best so far, if the fitness has an order of its own
     next_contest: int = 0  # for the hall of fame, as a count of evaluations
     change: Change = Change.NOTHING
+    # What a callback went on to register. No file can hold that, so resuming calls it again.
+    pending: Sequence[str] = ()
 
 
 class _Describer:
@@ -113,7 +116,8 @@ class Checkpoint:
             **{name: describe(value) for name, value in loop.settings().items()},
             **{f"toolbox.{a}": describe(getattr(loop.toolbox, a)) for a in loop.aliases},
         }
-        self._table = layout and layout.table
+        self._table, self._first_operators = layout and layout.table, loop.operators()
+        self._saved_operators: dict[str, Json] = {}
         meanings = [code_digest(entry.value) for entry in layout.table.entries] if layout else []
         # Bytecode is comparable only within one version of Python.
         self._code = {sys.implementation.cache_tag: describe.code + meanings}
@@ -132,6 +136,19 @@ class Checkpoint:
             for each in ([] if evaluator_in(evaluate) else evaluators_in(evaluate))
         }
         return sorted(set(self._descriptions.values()))
+
+    def _operators(self, aliases: Sequence[str]) -> dict[str, Json]:
+        described = {a: _Describer()(getattr(self._loop.toolbox, a)) for a in aliases}
+        return json.loads(json.dumps(described))
+
+    def check_operators(self, excused: Container[str]) -> None:
+        """Refuse a toolbox that lacks what callbacks had registered in the saved run."""
+        for alias, value in self._operators(list(self._saved_operators)).items():
+            if alias not in excused and value != (saved := self._saved_operators[alias]):
+                raise ValueError(
+                    f"cannot use {self._path}: a callback had registered another toolbox.{alias}, "
+                    f"{saved!s:.200}. Register that before resuming. {_AFRESH}"
+                )
 
     def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Json] | None:
         """Describe a few stochastic individuals with scores that can be repeated."""
@@ -169,6 +186,8 @@ class Checkpoint:
             "champion": None if now.champion is None else writer.item(now.champion),
             "next contest": now.next_contest,
             "change": int(now.change),
+            "registered": self._operators(self._loop.replaced_since(self._first_operators)),
+            "pending": list(now.pending),
             **writer.shared(),
         }
         if self._written is None and isinstance(pool, ListPool):  # fail now, not when resuming
@@ -192,14 +211,19 @@ class Checkpoint:
         return Reader(content, type(self._model), self._pset, self._table)
 
     def _check_configuration(self, content: dict[str, Json]) -> None:
-        saved = content["configuration"]
+        saved, is_restored = content["configuration"], False
+        self._saved_operators = content.get("registered", {})
         for name, value in json.loads(json.dumps(self._configuration)).items():
             if saved.get(name) != value:
+                if self._saved_operators.get(name.removeprefix("toolbox."), ()) == value:
+                    is_restored = True
+                    continue
                 raise Refusal(
                     f"it is from a run with another {name}: {saved.get(name)!s:.200}, and not "
                     f"{value!s:.200}. {_AFRESH}"
                 )
-        if any(content["code"].get(tag, code) != code for tag, code in self._code.items()):
+        is_edited = any(content["code"].get(tag, code) != code for tag, code in self._code.items())
+        if is_edited and not is_restored:
             raise Refusal("it is from a run with other code in the toolbox or the primitive set")
         if self._first_evaluators not in content.get("evaluators", [self._first_evaluators]):
             raise Refusal(
@@ -264,6 +288,7 @@ class Checkpoint:
                 champion=champion and reader.item(champion),
                 next_contest=int(content.get("next contest", 0)),
                 change=Change(content.get("change", 0)),
+                pending=content.get("pending", ()),
             )
             famous = list(map(reader.item, content["hall"]))
             if probes is not None:
@@ -271,7 +296,8 @@ class Checkpoint:
                 probes = pool_of(items, self._clone), decode(probes["wvalues"])
             # Nothing changes until all is known to be sound.
             _fill_log(tools.Logbook(), content["log"])
-        verdict = self._verdict(now, famous, probes)
+        self.check_operators(excused=now.pending)
+        verdict = Verdict.SAME if "evaluate" in now.pending else self._verdict(now, famous, probes)
         with self._budget:
             if verdict is Verdict.OTHER:
                 raise ValueError(

@@ -85,6 +85,8 @@ class Run:
         self._now = Snapshot(State({}))
         # The same, once what has changed in it has been scored again.
         self._rescored: Snapshot | None = None
+        # The same before its callback, if that has changed the toolbox and nothing else.
+        self._before_callback: Snapshot | None = None
         self._spent = self._reserved = 0
         self._in_callback = False
         self._loan: tuple[Loan, Pool] | None = None
@@ -155,7 +157,7 @@ class Run:
                 halls.update(hall, pool)
             add_record(self.logbook, record)
             self._now = now._replace(generators=self._generators(), next_contest=next_contest)
-            self._spent, self._rescored = 0, None
+            self._spent, self._rescored, self._before_callback = 0, None, None
         if self.verbose:
             say(self.logbook.stream)
 
@@ -163,30 +165,34 @@ class Run:
         """Call back, and invalidate what is no longer true. Return whether to stop."""
         stop = False
         if self.callback is not None:
-            self._in_callback = True
+            self._in_callback, operators = True, self._loop.operators()
             try:
                 stop = self._budget.call_back(self)
             finally:
                 with self._budget.held():
-                    self._take_back()
+                    self._take_back(self._loop.replaced_since(operators))
             self._budget.check_interrupt()
         if self._can_drift and self._now.change < Change.PROBLEM:
             self._notice_drift(everyone=False)
         return bool(stop)
 
-    def _take_back(self) -> None:
+    def _take_back(self, registered: list[str]) -> None:
         loan, self._loan, self._in_callback = self._loan, None, False
         loop, now = self._loop, self._now
+        self._before_callback = now._replace(pending=registered) if registered else None
         if self.checkpoint is not None:  # the callback may have drawn numbers
             self._now = now = now._replace(generators=self._generators())
         if loan is not None:
             groups, change = loan[0].returned(loop.scorer.clone)
             if change:
                 self._now = now._replace(state=loop.revised(now.state, groups), change=change)
+                self._before_callback = None
             if change is Change.PROBLEM:
                 self._invalidate(spared=groups)
         if loop.toolbox.evaluate is not loop.scorer.evaluate:
             self._invalidate()
+        elif registered:
+            loop.renew()
 
     def _invalidate(self, spared: Any = ()) -> None:
         state = self._loop.invalidated(self._now.state, spared)
@@ -236,8 +242,7 @@ class Run:
             self._rescored = now = now._replace(state=state, change=Change.NOTHING)
         return now
 
-    def _has_reached(self, target: float) -> bool:
-        now = self._now
+    def _has_reached(self, target: float, now: Snapshot) -> bool:
         bar = target * self._weight
         if now.champion is None:
             return now.best >= bar
@@ -250,8 +255,11 @@ class Run:
 
     def _reason_to_stop(self, ngen: int | None, last_step: float) -> str | None:
         now = self._now
-        if self.target is not None and self._has_reached(self.target):
-            return "target"
+        if self.target is not None and self._has_reached(self.target, now):
+            if now.change is not Change.PROBLEM:
+                return "target"
+            if self._has_reached(self.target, self._current(self.spend)):
+                return "target"
         if ngen is not None and now.generation >= ngen:
             return "ngen"
         if self.patience is not None and now.generation - now.improved_at >= self.patience:
@@ -266,7 +274,7 @@ class Run:
             while True:
                 if saved is not None and self.seconds >= next_save:
                     began = self.seconds
-                    saved.write(self._now)
+                    saved.write(self._before_callback or self._now)
                     next_save = began + (self.seconds - began) / _CHECKPOINT_SHARE
                 self._budget.show(self.generation, self._now.best / self._weight)
                 began = self.seconds
@@ -288,7 +296,12 @@ class Run:
         """Resume, or score the first generation. Return whether to stop at once."""
         scorer, hall = self._loop.scorer, self.halloffame
         if saved is not None and (resumed := saved.read()):
-            self._now = resumed
+            self._now, operators = resumed._replace(pending=()), self._loop.operators()
+            if resumed.pending:
+                self._review()
+                saved.check_operators(excused=self._loop.replaced_since(operators))
+            if "evaluate" in resumed.pending:
+                self._invalidate()
             return False
         if scorer.evaluators and not self._is_stochastic:  # which are scored again anyway
             if not are_current(pools, scorer):
@@ -305,7 +318,7 @@ class Run:
         if self._can_drift and self.callback is not None and self._now.change < Change.PROBLEM:
             self._notice_drift(everyone=True)
         if saved is not None:
-            saved.write(self._now)
+            saved.write(self._before_callback or self._now)
         self._now = now = self._current(lambda _: self._budget.check_interrupt())
         if not self._is_stochastic:
             return

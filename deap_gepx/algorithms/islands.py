@@ -27,7 +27,7 @@ def _rivals(loop: Loop, state: State) -> list[Any]:
     loops = running_loops()
     if not loops or not loop.draws_globally(state):
         return []
-    steps = [getattr(loop.toolbox, alias) for alias in (*loop.aliases, "map")]
+    steps = [*loop.operators().values(), loop.toolbox.map]
     return [] if any(map(uses_dask, steps)) else loops
 
 
@@ -155,7 +155,7 @@ class IslandLoop(Loop):
 
     def leave(self, state: State, populations: Sequence[list[Any]]) -> None:
         for population, island in zip(populations, self.islands(state)):
-            population[:] = island.pools["population"].individuals()
+            self.inner.leave(island, [population])
 
 
 def _numbered(islands: Iterable[dict[str, Pool]]) -> dict[str, Pool]:

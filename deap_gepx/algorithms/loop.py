@@ -114,6 +114,12 @@ class Loop:
             self._selection = self.toolbox.select, _adapted(self.toolbox.select)
         return self._selection[1]
 
+    def operators(self) -> dict[str, Operator]:
+        return {alias: getattr(self.toolbox, alias) for alias in self.aliases}
+
+    def replaced_since(self, operators: dict[str, Operator]) -> list[str]:
+        return [alias for alias, now in self.operators().items() if now is not operators[alias]]
+
     def settings(self) -> dict[str, Any]:
         """Return the options that a checkpoint must agree with."""
         return {

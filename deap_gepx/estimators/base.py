@@ -90,8 +90,8 @@ class SymbolicModel(BaseEstimator):
 
     def _starts(self, table: SymbolTable, earlier: Front | None) -> list[Expression]:
         is_one = isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
-        given = [self.start] if is_one else self.start
-        terms = [term for text in given or () for term in parse(text, table)]
+        given = [self.start] if is_one else () if self.start is None else self.start
+        terms = [term for text in given for term in parse(text, table)]
         if (size := max((term.size for term in terms), default=0)) > self.max_size:
             raise ValueError(
                 f"a starting formula has {size} symbols, over max_size={self.max_size}"
@@ -136,7 +136,7 @@ class SymbolicModel(BaseEstimator):
         )  # fmt: skip
         starts = [self._starts(table, front) for front in earlier or [None] * len(targets)]
         found = plan.fronts(X, targets, weights, starts, budget, seed)
-        return [Front([Row(*row) for row in rows], chosen) for rows, chosen in found]
+        return [Front([Row(*row) for row in rows], chosen, c) for rows, chosen, c in found]
 
     def _earlier(self, name: str) -> Any:
         """Return what a warm start goes on from."""

@@ -97,8 +97,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
         """Return the log odds. Where a formula is undefined, they are its class's overall."""
         columns, odds = self._columns(X), []
         for front, program in zip(self._fronts, self._programs(row)):
-            values = program(*columns)
-            defined = np.where(np.isnan(values), front.program(0)(*columns), values)
+            values, first = program(*columns), front.program(0)
+            overall = front.constant if first.batch.shapes()[0, 2] else first(*columns)
+            defined = np.where(np.isnan(values), overall, values)
             odds.append(defined.clip(-WORST, WORST))
         return odds[0] if len(odds) == 1 else np.column_stack(odds)
 

@@ -44,9 +44,11 @@ class Front(Sequence[Row]):
     """
 
     columns = ("size", "error", "formula", "has_pole")
+    # The output that suits a row of which nothing is known.
+    constant = 0.0
 
-    def __init__(self, rows: Sequence[Row], chosen: int) -> None:
-        self._rows, self.chosen = list(rows), chosen
+    def __init__(self, rows: Sequence[Row], chosen: int, constant: float) -> None:
+        self._rows, self.chosen, self.constant = list(rows), chosen, constant
 
     def __len__(self) -> int:
         return len(self._rows)

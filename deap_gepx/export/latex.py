@@ -40,6 +40,11 @@ def _printer_class() -> type:
                 return f"{letter}_{{{index}}}" if index else letter
             return _as_text(symbol.name)
 
+        def _print_Pow(self, power: Expr) -> str:
+            # Sympy puts only braces around a decimal base, so that 2*1.5**a reads as 21.5**a.
+            text, base = super()._print_Pow(power), power.base.is_Float and self._print(power.base)
+            return text.replace(f"{{{base}}}^", rf"\left({base}\right)^", 1) if base else text
+
         def _print_AppliedUndef(self, call: Expr, exp: str | None = None) -> str:
             operands = ", ".join(map(self._print, call.args))
             text = rf"{_as_text(call.func.__name__)}\left({operands}\right)"

@@ -206,3 +206,88 @@ def test_a_noisy_rubric_is_not_taken_for_a_change():
 def test_a_population_that_cannot_go_on_is_named(change, error):
     with pytest.raises(error, match=r"run\.population"):
         evolve("gep", gx.Evaluator(X, Y), callback=lambda run: change(run.population))
+
+
+def registering(change, path=None, stop_at=None, restore=None):
+    """Return the log of a run whose callback changes the toolbox."""
+    random.seed(0)
+    toolbox = gep_toolbox(gx.Evaluator(X, Y))
+    population = sample("prefix", 30, PSET, (-1.0,))
+    if restore:
+        restore(toolbox, 2)
+
+    def callback(run):
+        change(toolbox, run.generation)
+        return run.generation == stop_at
+
+    return list(gx.eaGEP(population, toolbox, 9, callback=callback, checkpoint=path)[1])
+
+
+def resample(toolbox, generation):
+    rows = random.sample(range(len(Y)), 10)
+    toolbox.register("evaluate", gx.Evaluator(X[rows], Y[rows]))
+
+
+def anneal(toolbox, generation):
+    toolbox.register("mutate", gx.mutPoint, indpb=1 / (2 + generation))
+
+
+def swap_data(toolbox, generation):
+    if generation == 2:
+        toolbox.register("evaluate", gx.Evaluator(X, -Y))
+
+
+def swap_mutation(toolbox, generation):
+    if generation == 2:
+        toolbox.register("mutate", gx.mutPoint, indpb=0.9)
+
+
+@pytest.mark.parametrize("change", [resample, anneal, swap_data, swap_mutation])
+def test_resuming_repeats_what_the_last_callback_registered(change, tmp_path):
+    registering(change, tmp_path / "run", stop_at=2)
+    assert registering(change, tmp_path / "run") == registering(change)
+
+
+@pytest.mark.parametrize("change", [swap_data, swap_mutation])
+def test_what_an_earlier_callback_registered_has_to_be_restored(change, tmp_path):
+    registering(change, tmp_path / "run", stop_at=4)
+    with pytest.raises(ValueError, match="a callback had registered another toolbox"):
+        registering(change, tmp_path / "run")
+    assert registering(change, tmp_path / "run", restore=change) == registering(change)
+
+
+def test_workers_get_the_operators_that_a_callback_registers():
+    def run(executor, change):
+        random.seed(0)
+        toolbox = gep_toolbox(gx.Evaluator(X, Y))
+        islands = [sample("prefix", 20, PSET, (-1.0,)) for _ in range(2)]
+        options = {"interval": 1, "callback": lambda run: change(toolbox, run.generation)}
+        return list(gx.eaIslands(islands, toolbox, 6, executor=executor, rng=0, **options)[1])
+
+    with ThreadPoolExecutor(1) as pool:
+        assert run(pool, swap_mutation) == run(None, swap_mutation) != run(None, lambda *_: None)
+
+
+def test_a_target_is_judged_on_the_problem_that_a_callback_leaves():
+    toolbox = gep_toolbox(gx.Evaluator(X, X[:, 0]))
+
+    def harder(run):
+        if run.best.fitness.values[0] == 0:
+            toolbox.register("evaluate", gx.Evaluator(X, np.arange(len(Y))))
+
+    population = sample("prefix", 200, PSET, (-1.0,))
+    _, log = gx.eaGEP(population, toolbox, 20, target=0, callback=harder)
+    assert (min(log.select("best")), log.stop_reason) == (0, "ngen")
+
+
+def test_islands_on_an_executor_leave_the_library_filled():
+    def entries(executor):
+        random.seed(0)
+        library = gx.SubstructureLibrary(PSET)
+        islands = [sample("prefix", 40, library.pset, (-1.0,)) for _ in range(2)]
+        options = {"executor": executor, "loop": gx.eaMessy, "library": library}
+        gx.eaIslands(islands, gep_toolbox(gx.Evaluator(X, Y)), 10, rng=0, **options)
+        return library.entries
+
+    with ThreadPoolExecutor(1) as pool:
+        assert entries(pool) == entries(None) != {}

@@ -241,3 +241,19 @@ def test_other_data_frames(module, maker):
     assert model.predict(table) == pytest.approx(a * b)
     with pytest.raises(ValueError, match="column 'v' of X is not numeric"):
         fitted(a, make({"u": a, "v": ["text"] * len(a)}))
+
+
+def test_where_its_formula_is_undefined_a_classifier_gives_the_overall_odds():
+    rng = np.random.default_rng(0)
+    X = np.c_[2 * rng.normal(size=2000), rng.uniform(0.01, 9, 2000)]
+    y = rng.random(2000) < 1 / (1 + np.exp(-X[:, 0] - np.log(X[:, 1])))
+    options = {"start": np.array(["x0", "x0 + log(x1)"]), "max_evals": 1000, "random_state": 0}
+    model = gx.SymbolicClassifier(**options).fit(X, y)
+    assert model.front_[0].formula == "x0"
+    assert model.predict_proba([[9, -1], [-9, -1]])[:, 1] == pytest.approx(y.mean())
+
+
+def test_a_loss_that_is_undefined_on_a_row_is_refused():
+    model = gx.SymbolicRegressor(loss=lambda output, target: (output / target - 1) ** 2)
+    with pytest.raises(ValueError, match="finite on every row"):
+        model.fit(np.arange(9.0)[:, None], np.arange(9.0))

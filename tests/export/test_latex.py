@@ -51,3 +51,8 @@ def test_evolved_formulas_are_balanced(kind):
         assert latex.count("{") == latex.count("}")
         assert latex.count(r"\left") == latex.count(r"\right")
         assert "Cases" not in latex
+
+
+def test_a_decimal_base_does_not_run_into_its_factor():
+    program = gx.Program.from_prefix("mul 2 pow 1.5 a", gx.PrimitiveSet(["a"], ["mul", "pow"]))
+    assert gx.to_latex(program) == r"2 \left(1.5\right)^{a}"
