@@ -20,7 +20,7 @@ from deap_gepx.genomes.layout import VALUE
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.prefix import PrefixLayout
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 # The sites of a coding region, one row per symbol.
 Term = np.ndarray
@@ -114,7 +114,7 @@ class Terms:
         self._kernels = self.table.row_kernels(FLOAT64, "a search that samples rows")
         if self.table.is_stochastic:
             raise ValueError("terms can be fitted only with functions of numbers that draw none")
-        self._is_constant = self.table.symbols["role"] == CONSTANT
+        self._is_constant = self.table.symbols["role"] == EPHEMERAL
         self.budget = budget
 
     def stacked(self, terms: Sequence[Term]) -> np.ndarray:

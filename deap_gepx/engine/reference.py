@@ -33,7 +33,7 @@ def call_of(function: Callable[..., Any], operands: list[int]) -> Call:
     return function, operands[0], operands[1] if len(operands) == 2 else -1
 
 
-class Steps(NamedTuple):
+class Calls(NamedTuple):
     """Calls in order. Each reads slots and appends its result to them.
 
     The slots start as the inputs followed by the constants.
@@ -98,7 +98,7 @@ def number_forms(table: SymbolTable) -> dict[int, Callable[..., Any]]:
     }
 
 
-def python_steps(program: Batch, forms: Mapping[int, Callable[..., Any]] | None = None) -> Steps:
+def python_steps(program: Batch, forms: Mapping[int, Callable[..., Any]] | None = None) -> Calls:
     """Return one program's steps. A function with none of the `forms` is called as it was given."""
     table, span = program.table, slice(program.starts[0], program.starts[1])
     nodes, values = program.nodes[span].tolist(), program.values[span].tolist()
@@ -118,4 +118,4 @@ def python_steps(program: Batch, forms: Mapping[int, Callable[..., Any]] | None 
         else:
             slots.append(n_inputs + len(constants))
             constants.append(entry.value if entry.role == FIXED else value)
-    return Steps(n_inputs, constants, calls, [slots[node] for node in program.outputs[0]])
+    return Calls(n_inputs, constants, calls, [slots[node] for node in program.outputs[0]])

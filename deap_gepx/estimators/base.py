@@ -1,10 +1,11 @@
 """What the regressor and the classifier share: options, checks and the call of the search."""
 
 import contextlib
+import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -57,20 +58,22 @@ OPTIONS = """functions : sequence of str or callable, optional
         Print each improvement."""
 
 
+# Scikit-learn has its own ways to print and compare estimators.
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class SymbolicModel(BaseEstimator):
-    functions: Any
-    max_size: int
-    forbidden: Any
-    start: Any
-    max_time: float | None
-    max_evals: int | None
-    warm_start: bool
-    n_islands: int
-    n_jobs: int | None
-    random_state: Any
-    verbose: bool
+    functions: Sequence[str | Callable[..., float]] | None = None
+    max_size: int = 50
+    forbidden: Mapping[str, Sequence[str]] | None = None
+    start: Any = None
+    max_time: float | None = None
+    max_evals: int | None = None
+    warm_start: bool = False
+    n_islands: int = 1
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
-    _default_functions: Sequence[str] = FUNCTIONS
+    _default_functions: ClassVar[Sequence[str]] = FUNCTIONS
 
     def _table(self) -> SymbolTable:
         names: Any = getattr(self, "feature_names_in_", self.n_features_in_)
@@ -141,9 +144,6 @@ class SymbolicModel(BaseEstimator):
     def _earlier(self, name: str) -> Any:
         """Return what a warm start goes on from."""
         return getattr(self, name, None) if self.warm_start else None
-
-    def _set_options(self, options: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in options.items() if value is not self})
 
     def _validated(self, X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
         try:

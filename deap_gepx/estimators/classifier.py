@@ -46,23 +46,6 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
     classes_: np.ndarray
     _default_functions = ("add", "sub", "mul", "div", "square", "sqrt", "log", "tanh", "min", "max")
 
-    def __init__(
-        self,
-        *,
-        functions: Any = None,
-        max_size: int = 50,
-        forbidden: Any = None,
-        start: Any = None,
-        max_time: float | None = None,
-        max_evals: int | None = None,
-        warm_start: bool = False,
-        n_islands: int = 1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self._set_options(locals())
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:
         """Search for formulas. `executor` runs the islands, as in `eaIslands`."""
         budget, earlier = Budget(), self._earlier("_fronts")

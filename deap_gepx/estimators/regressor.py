@@ -1,5 +1,7 @@
 """`SymbolicRegressor`."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +26,7 @@ def _loss_of(loss: Any) -> Loss:
     return _LOSSES[loss]
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class SymbolicRegressor(RegressorMixin, SymbolicModel):
     """Finds a short formula for a table, in the units of its columns.
 
@@ -50,24 +53,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicModel):
     """
 
     __doc__ = (__doc__ or "").format(options=OPTIONS)
-
-    def __init__(
-        self,
-        *,
-        functions: Any = None,
-        max_size: int = 50,
-        forbidden: Any = None,
-        loss: Any = "squared_error",
-        start: Any = None,
-        max_time: float | None = None,
-        max_evals: int | None = None,
-        warm_start: bool = False,
-        n_islands: int = 1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self._set_options(locals())
+    loss: str | Callable[[float, float], float] = "squared_error"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:
         """Search for formulas. `executor` runs the islands, as in `eaIslands`."""

@@ -5,10 +5,10 @@ import numpy as np
 from deap_gepx._checks import has_failed_weighted
 
 # The relative difference that another order of summation can make.
-ROUNDING = 1e-9
+SCORE_ROUNDING = 1e-9
 
 
-def agree(old: np.ndarray, new: np.ndarray, tolerance: float = ROUNDING) -> np.ndarray:
+def agree(old: np.ndarray, new: np.ndarray, tolerance: float = SCORE_ROUNDING) -> np.ndarray:
     """Tell for each row whether its scores are the same but for rounding."""
     sizes = np.where(has_failed_weighted(old), 0.0, np.abs(old))
     # The error of an exact fit is all rounding, so it is measured against the others' errors.

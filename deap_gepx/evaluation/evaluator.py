@@ -17,7 +17,7 @@ from deap_gepx._checks import has_failed_weighted, whole_number
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx._jit.threads import thread_count
 from deap_gepx.engine.machines.frame import checked_runs
-from deap_gepx.evaluation.agreement import ROUNDING, is_distinctive, rise_together
+from deap_gepx.evaluation.agreement import SCORE_ROUNDING, is_distinctive, rise_together
 from deap_gepx.evaluation.data import Data
 from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserLoss, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
@@ -294,7 +294,7 @@ class Evaluator:
     def _reproduces(self, scores: np.ndarray, fitness: Sequence[float]) -> bool:
         return (
             len(scores) == len(fitness)
-            and np.allclose(scores, fitness, rtol=ROUNDING, atol=0)
+            and np.allclose(scores, fitness, rtol=SCORE_ROUNDING, atol=0)
             and (self._may_have_fitted or bool(is_distinctive(scores, self.n_cases).any()))
         )
 
@@ -390,7 +390,7 @@ def check_wrapper(
             continue
         for column in np.flatnonzero(np.multiply(evaluator.weights, weights) < 0)[:_SIGN_SAMPLE]:
             outer, inner = _paired_scores(evaluator, individuals, scores, column)
-            same = outer[np.isclose(outer, inner, rtol=ROUNDING, atol=0)]
+            same = outer[np.isclose(outer, inner, rtol=SCORE_ROUNDING, atol=0)]
             is_passed_on = len(same) > 1 or is_distinctive(same, evaluator.n_cases).any()
             if is_passed_on or rise_together(outer, inner):
                 evaluator.check_fitness(fitness)

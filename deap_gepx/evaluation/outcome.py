@@ -59,9 +59,8 @@ class Outcome:
         if "targets" in asked:
             known["targets"] = data.y
         for name in asked & {"weights", "sample_weight"}:
-            known[name] = (
-                _by_case(data.weights[None]) if len(data.weights) else np.ones(data.n_rows)
-            )
+            weights = data.weights
+            known[name] = _by_case(weights[None]) if len(weights) else np.ones(data.n_rows)
         if "individual" in asked:
             known["individual"] = self._individual_at(index)
         if asked & {"mean", "variance"}:

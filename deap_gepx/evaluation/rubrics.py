@@ -163,7 +163,7 @@ class Failures(Rubric):
         return outcome.failures
 
 
-class Cases(Rubric):
+class CaseErrors(Rubric):
     """The absolute error, or the miss, of each case of each target in turn."""
 
     reads, counts_failures = frozenset({"targets", "outputs"}), True
@@ -234,7 +234,7 @@ class UserRubric(UserFunctionRubric):
 
     @functools.cached_property
     def reads(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset(signatures.READS[argument.meaning] for argument in self.arguments)
+        return frozenset(signatures.ASKED[argument.meaning] for argument in self.arguments)
 
     @property
     def is_strict(self) -> bool:  # type: ignore[override]
@@ -328,7 +328,7 @@ RUBRICS: dict[str, Rubric] = {
         ),
         Classification("log_loss", loss=LogLoss(), of_outputs=reducers.softmax),
         Failures("failures"),
-        Cases("cases"),
+        CaseErrors("cases"),
         Form("size", measure=Outcome.sizes),
         Form("depth", measure=lambda outcome: outcome.programs.shapes()[:, 0]),
         Form("complexity", measure=lambda outcome: outcome.programs.shapes()[:, 1]),

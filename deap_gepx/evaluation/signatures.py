@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from deap_gepx.primitives.user.python_calls import name_of
 
 # What a rubric can ask for, and what of a run that reads.
-READS = {
+ASKED = {
     "outputs": "outputs",
     "mean": "outputs",
     "variance": "outputs",
@@ -41,7 +41,7 @@ class Argument(NamedTuple):
 
 
 def _meaning(name: str) -> str | None:
-    if name in READS:
+    if name in ASKED:
         return name
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
     spellings = (
@@ -68,12 +68,12 @@ def arguments_of(function: Callable[..., Any]) -> tuple[Argument, ...]:
             found[name] = _meaning(name)
         elif name == "weights" and "sample_weight" in parameters:
             continue  # in scikit-learn that is an option
-        elif name in READS and (name != "sample_weight" or parameter.default is None):
+        elif name in ASKED and (name != "sample_weight" or parameter.default is None):
             found[name] = name
         elif name.startswith("y_") and _meaning(name) not in (None, *found.values()):
             found[name] = _meaning(name)
     for k, name in enumerate(found):  # as in (outputs, targets, model)
-        if k > 1 and name not in READS and found[name] in list(found.values())[:k]:
+        if k > 1 and name not in ASKED and found[name] in list(found.values())[:k]:
             found[name] = None
     named = [meaning for meaning in found.values() if meaning]
     # Some call the target y, and some the output.
@@ -88,7 +88,7 @@ def arguments_of(function: Callable[..., Any]) -> tuple[Argument, ...]:
     free = (meaning for meaning in _USUAL_ORDER if meaning not in named)
     meanings = [meaning or next(free, "") for meaning in found.values()]
     if not meanings or "" in meanings:
-        raise ValueError(f"a rubric's parameters must be among {list(READS)}, not {list(found)}")
+        raise ValueError(f"a rubric's parameters must be among {list(ASKED)}, not {list(found)}")
     by_position = [name for name, p in parameters.items() if p.kind is not p.KEYWORD_ONLY]
     return tuple(
         Argument(meaning, None if name[0] == "*" or by_position[k : k + 1] == [name] else name)

@@ -90,6 +90,5 @@ def to_latex(
     >>> print(gx.to_latex(gx.Program.from_prefix(["div", "sqrt", "x", "flow rate"], pset)))
     \frac{\sqrt{x}}{\text{flow rate}}
     """
-    return latex_of(
-        to_sympy(individual, pset, digits=digits, simplify=simplify, steps=steps, rng=rng)
-    )
+    expression = to_sympy(individual, pset, digits=digits, simplify=simplify, steps=steps, rng=rng)
+    return latex_of(expression)

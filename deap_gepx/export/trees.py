@@ -8,18 +8,18 @@ from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.ir.batch import MAX_NODES
 from deap_gepx.ir.expression import from_batch, in_order
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, Entry, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, FIXED, FUNCTION, Entry, SymbolTable
 
 
 def _leaf(entry: Entry, value: object, pset: Pset) -> gp.Terminal:
     node = pset.mapping.get(entry.name) if pset is not None else None
-    if entry.role == CONSTANT and isinstance(node, type):
+    if entry.role == EPHEMERAL and isinstance(node, type):
         # The set's own class, so that `gp.mutEphemeral` knows it.
         constant: gp.Terminal = object.__new__(node)
         constant.value = value
         return constant
-    if entry.role == CONSTANT or (entry.role == FIXED and entry.name == str(entry.value)):
-        return gp.Terminal(value if entry.role == CONSTANT else entry.value, False, object)
+    if entry.role == EPHEMERAL or (entry.role == FIXED and entry.name == str(entry.value)):
+        return gp.Terminal(value if entry.role == EPHEMERAL else entry.value, False, object)
     if node is None and pset is not None:
         raise ValueError(f"the primitive set has no terminal {entry.name!r}")
     return node or gp.Terminal(entry.name, True, object)

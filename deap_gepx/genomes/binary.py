@@ -26,7 +26,7 @@ from deap_gepx.genomes.items import Item, symbol_items
 from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 _DROPPED = -1
 
@@ -92,7 +92,7 @@ def draw_codons(sites: np.ndarray, context: Context) -> None:
             turns = 0 if spec.drop else below(stream, room // count + 1)
             start = spec.header + g * spec.gene_sites + i * spec.codon
             write_codon(sites, start, code, turns, spec)
-            if n_ephemerals > 1 and symbols[code].role == CONSTANT:
+            if n_ephemerals > 1 and symbols[code].role == EPHEMERAL:
                 sites[start : start + spec.codon, VALUE] = gene[i, VALUE]
 
 
@@ -140,7 +140,7 @@ class BinaryLayout(ChromosomeLayout):
         """Draw from the ephemeral that the codon spells, or else from any."""
         spec, symbols, stream = context
         code = codon_symbol(genome, row, spec)
-        if code != _DROPPED and symbols[code].role == CONSTANT:
+        if code != _DROPPED and symbols[code].role == EPHEMERAL:
             return draw_value(symbols[code], stream)
         return draw_constant(spec, symbols, stream)
 
@@ -151,7 +151,7 @@ class BinaryLayout(ChromosomeLayout):
     ) -> None:
         if is_new:
             write_codon(sites, 0, code, 0, spec)
-        if symbols[code].role == CONSTANT:
+        if symbols[code].role == EPHEMERAL:
             for bit in range(spec.codon):
                 sites[bit, VALUE] = value
 
@@ -221,7 +221,7 @@ class BinaryLayout(ChromosomeLayout):
         sites = self.standard[self.header :].copy()
         spelled = sites[: len(codes) * self.codon]
         spelled[:, CODE] = _encode(codes, self.packed)[:, CODE]
-        given = np.repeat(self.table.symbols["role"][codes] == CONSTANT, self.codon)
+        given = np.repeat(self.table.symbols["role"][codes] == EPHEMERAL, self.codon)
         spelled[given, VALUE] = np.repeat(values, self.codon)[given]
         return sites
 

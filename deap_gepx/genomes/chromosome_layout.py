@@ -18,7 +18,7 @@ from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
 from deap_gepx.ir.lowering import Buffers, Grammar, lower_prefix, put_pair
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
-from deap_gepx.primitives.table import CONSTANT, SymbolTable, per_table
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable, per_table
 
 Linker = str | Callable[..., Any] | None
 # A gene's symbols in the order in which they are stored, each as its code and its constant.
@@ -140,7 +140,7 @@ class ChromosomeLayout(Layout):
     @staticmethod
     @inline
     def holds_constant(genome: np.ndarray, row: int, context: Context) -> bool:
-        return context.symbols[int(genome[row, CODE])].role == CONSTANT
+        return context.symbols[int(genome[row, CODE])].role == EPHEMERAL
 
     @staticmethod
     @inline

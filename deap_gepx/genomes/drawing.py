@@ -11,7 +11,7 @@ from deap_gepx._jit.policy import Pointer, Record, helper, inline
 from deap_gepx._jit.randomness import below, uniform
 from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.genomes.layout import CODE, VALUE
-from deap_gepx.primitives.table import CONSTANT, SymbolTable, Uniform
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable, Uniform
 
 # How often a leaf is a constant, in a set that has both constants and inputs.
 CONSTANT_SHARE = 0.25
@@ -56,7 +56,7 @@ def draw_value(symbol: Record, stream: Pointer) -> float:
 def count_ephemerals(spec: Record, symbols: np.ndarray) -> int:
     """They are the last of the terminals."""
     count = 0
-    while symbols[spec.literal - 1 - count].role == CONSTANT:
+    while symbols[spec.literal - 1 - count].role == EPHEMERAL:
         count += 1
     return count
 
@@ -74,7 +74,7 @@ def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
 @inline
 def put_symbol(sites: np.ndarray, at: int, code: int, symbols: np.ndarray, stream: Pointer) -> None:
     sites[at, CODE] = code
-    sites[at, VALUE] = draw_value(symbols[code], stream) if symbols[code].role == CONSTANT else 0.0
+    sites[at, VALUE] = draw_value(symbols[code], stream) if symbols[code].role == EPHEMERAL else 0.0
 
 
 @helper

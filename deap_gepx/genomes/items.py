@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from deap_gepx._checks import is_number
-from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable, per_table
+from deap_gepx.primitives.table import EPHEMERAL, FIXED, SymbolTable, per_table
 
 
 class _Item:
@@ -31,7 +31,7 @@ def _items_of(table: SymbolTable) -> list[Item]:
         unnamed = entry.role == FIXED and is_number(entry.value) and entry.name == str(entry.value)
         item = Constant(entry.value) if unnamed else Symbol(entry.name)
         item.arity, item.table, item.code = entry.arity, table, code
-        items.append(None if entry.role == CONSTANT else item)
+        items.append(None if entry.role == EPHEMERAL else item)
     return items
 
 
@@ -49,5 +49,5 @@ def symbol_items(table: SymbolTable, codes: Iterable[float], values: Iterable[fl
 
 def code_of(item: Item, table: SymbolTable) -> tuple[int, float]:
     if getattr(item, "table", None) is table:
-        return item.code, float(item) if table.entries[item.code].role == CONSTANT else 0.0
+        return item.code, float(item) if table.entries[item.code].role == EPHEMERAL else 0.0
     return table.lookup(item)

@@ -33,9 +33,8 @@ def read_karva(
     while i < count:
         code = int(sites[start + i, CODE])
         # A foreign operator can leave a function in the tail, where it reads as the first terminal.
-        codes[i] = code = select(
-            (i >= spec.head) & (symbols[np.uint32(code)].arity > 0), spec.n_functions, code
-        )
+        is_misplaced = (i >= spec.head) & (symbols[np.uint32(code)].arity > 0)
+        codes[i] = code = select(is_misplaced, spec.n_functions, code)
         places[i] = start + i
         count += symbols[np.uint32(code)].arity
         i += 1

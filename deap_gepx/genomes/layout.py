@@ -20,7 +20,7 @@ from deap_gepx._jit.intrinsics import unpacker
 from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel, specialise
 from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.table import CONSTANT, SYMBOL, SymbolTable, Uniform
+from deap_gepx.primitives.table import EPHEMERAL, SYMBOL, SymbolTable, Uniform
 
 if TYPE_CHECKING:
     from deap_gepx.genomes.genome import Genome
@@ -139,7 +139,7 @@ class Layout:
         sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
     ) -> None:
         """Store a leaf at the start of `sites`. Its `code` is the one there, unless it `is_new`."""
-        sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == CONSTANT else 0.0
+        sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == EPHEMERAL else 0.0
 
     @property
     def n_parts(self) -> int:

@@ -314,9 +314,8 @@ class CompiledMachine(Compiled):
 
     def _assemble(self, kernels: Kernels) -> np.ndarray:
         layout, matrix = self._layout, self._machine._matrix
-        return machine_code(
-            layout.frame, matrix, kernels, self.n_runs, not layout.has_fixed_order, self._seed()
-        )
+        shuffled = not layout.has_fixed_order
+        return machine_code(layout.frame, matrix, kernels, self.n_runs, shuffled, self._seed())
 
     def _on_columns(self, kernels: Kernels, columns: np.ndarray, used: np.ndarray) -> np.ndarray:
         layout = self._layout

@@ -11,11 +11,11 @@ from deap import gp
 from deap_gepx._checks import is_number
 from deap_gepx.engine.calling import NUMBERS, arguments_in_order
 from deap_gepx.engine.program import Program
-from deap_gepx.engine.reference import Steps, call_of
+from deap_gepx.engine.reference import Calls, call_of
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.lowering import prefix_batch
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable, per_table
+from deap_gepx.primitives.table import EPHEMERAL, FUNCTION, SymbolTable, per_table
 
 
 def is_tree(individual: object) -> bool:
@@ -35,7 +35,7 @@ def _codes_by_name(table: SymbolTable) -> tuple[dict[str, int], ...]:
     """Return the codes of the functions, of the named terminals and of the ephemerals."""
     groups: tuple[dict[str, int], ...] = ({}, {}, {})
     for code, entry in enumerate(table.entries[: table.literal]):
-        groups[{FUNCTION: 0, CONSTANT: 2}.get(entry.role, 1)].setdefault(entry.name, code)
+        groups[{FUNCTION: 0, EPHEMERAL: 2}.get(entry.role, 1)].setdefault(entry.name, code)
     return groups
 
 
@@ -77,7 +77,7 @@ def tree_batch(trees: Sequence[gp.PrimitiveTree], table: SymbolTable) -> Batch:
     return batch._replace(values=objects)
 
 
-def _tree_steps(tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Steps:
+def _tree_steps(tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Calls:
     """Return the calls that `gp.compile` would make, in the same order."""
     context = pset.context
     slots = {name: slot for slot, name in enumerate(pset.arguments)}
@@ -105,7 +105,7 @@ def _tree_steps(tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Steps:
             operands.append(first_result + len(calls) - 1)
     if open_calls or len(outputs) != 1:
         raise ValueError("the tree is not one complete expression in prefix order")
-    return Steps(n_inputs, constants, calls, outputs)
+    return Calls(n_inputs, constants, calls, outputs)
 
 
 _COLUMNS = (np.ndarray, list, tuple, range)

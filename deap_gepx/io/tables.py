@@ -7,9 +7,17 @@ from deap_gepx.genomes.layout import KINDS, Layout
 from deap_gepx.io.values import Json, decode, encode
 from deap_gepx.primitives import table as symbol_tables
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
-from deap_gepx.primitives.table import CONSTANT, FIXED, FUNCTION, INPUT, Entry, SymbolTable, Uniform
+from deap_gepx.primitives.table import (
+    EPHEMERAL,
+    FIXED,
+    FUNCTION,
+    INPUT,
+    Entry,
+    SymbolTable,
+    Uniform,
+)
 
-ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", CONSTANT: "constant"}
+ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", EPHEMERAL: "constant"}
 
 
 class Refusal(ValueError):
@@ -45,7 +53,7 @@ def _read_entry(described: dict[str, Json], is_literal: bool, known: SymbolTable
     if role == FUNCTION and described["builtin"] is not None:
         record = BUILTINS[described["builtin"]]
         return Entry(name, role, arity_of(record), record.function)
-    if role == CONSTANT and "range" in described:
+    if role == EPHEMERAL and "range" in described:
         low, high, whole = described["range"]
         return Entry(name, role, 0, Uniform(float(low), float(high), bool(whole)))
     if role == FIXED and "value" in described and is_number(decode(described["value"])):
@@ -59,7 +67,7 @@ def read_table(described: dict[str, Json], known: SymbolTable | None) -> SymbolT
     entries = tuple(_read_entry(each, code == literal, known) for code, each in enumerate(symbols))
     roles = [entry.role for entry in entries]
     in_order = roles[: literal + 1] == sorted(roles[: literal + 1])
-    if literal < 0 or roles[literal] != CONSTANT or not in_order or any(roles[literal + 1 :]):
+    if literal < 0 or roles[literal] != EPHEMERAL or not in_order or any(roles[literal + 1 :]):
         raise ValueError("its symbols are out of order")
     n_functions, typed = roles[:literal].count(FUNCTION), bool(described["typed"])
     return symbol_tables.symbol_table(entries, n_functions, literal - n_functions, typed)

@@ -10,7 +10,7 @@ import numpy as np
 
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.lowering import prefix_batch
-from deap_gepx.primitives.table import CONSTANT, FIXED, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, FIXED, SymbolTable
 
 # The code and the constant of each symbol, in prefix order.
 Prefix = tuple[tuple[int, float], ...]
@@ -77,7 +77,7 @@ def from_prefix(
         if (code := int(symbol)) == HOLE:
             stack.append(unused.pop())
         else:
-            constant = float(value) if table.entries[code].role == CONSTANT else None
+            constant = float(value) if table.entries[code].role == EPHEMERAL else None
             stack.append(applied(code, [stack.pop() for _ in range(table.arities[code])], constant))
     return stack[0]
 
@@ -95,7 +95,7 @@ def fold(program: Batch, visit: Callable[[Expression, list[Result]], Result]) ->
     rows, values = program.nodes[span].tolist(), program.values[span].tolist()
     for (code, *operands), value in zip(rows, values):
         del operands[table.arities[code] :]
-        constant = value if table.entries[code].role == CONSTANT else None
+        constant = value if table.entries[code].role == EPHEMERAL else None
         nodes.append(applied(code, [nodes[k] for k in operands], constant))
         results.append(visit(nodes[-1], [results[k] for k in operands]))
     return [results[output] for output in program.outputs[0]]

@@ -9,7 +9,7 @@ import numpy as np
 from deap_gepx._jit.intrinsics import from_bits, pointer_to, select, to_bits
 from deap_gepx._jit.policy import Pointer, Record, inline, kernel
 from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 
 class Grammar(NamedTuple):
@@ -47,7 +47,7 @@ def _put_symbol(
     constants: np.ndarray, place: int,
 ) -> Pointer:  # fmt: skip
     """Write a node's value and first operand. Leaves get the same stores, to spare a branch."""
-    node, own = pointer_to(nodes, at * nodes.shape[1]), symbol.role == CONSTANT
+    node, own = pointer_to(nodes, at * nodes.shape[1]), symbol.role == EPHEMERAL
     bits = select(own, to_bits(constants[np.uint32(place)]), to_bits(symbol.value))
     values[np.uint64(at)] = from_bits(0.0, bits)
     node[1] = select(symbol.arity > 0, np.int64(operand), np.int64(place))
@@ -61,7 +61,7 @@ def _put_terminal(
 ) -> None:  # fmt: skip
     """Write the first terminal, in place of an operand that is missing."""
     symbol = grammar.symbols[grammar.first_terminal]
-    spare = constants[place] if symbol.role == CONSTANT else 0.0
+    spare = constants[place] if symbol.role == EPHEMERAL else 0.0
     value = spare if math.isnan(symbol.value) else symbol.value
     put_leaf(nodes, values, at, grammar.first_terminal, value, -1)
 

@@ -12,7 +12,7 @@ from deap_gepx._jit.policy import Bare, kernel
 from deap_gepx.ir.batch import MAX_NODES, Batch, BatchArrays, empty_batch
 from deap_gepx.ir.expression import HOLE, Prefix
 from deap_gepx.ir.lowering import put_leaf
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 Macros = tuple[tuple[int, Prefix], ...]
 
@@ -68,7 +68,7 @@ def _expand(batch: BatchArrays, templates: Bare, expanded: BatchArrays) -> None:
                     stack[depth], depth, holes = moved[source[holes]], depth + 1, holes - 1
                     continue
                 symbol = symbols[codes[i]]
-                value = constants[i] if symbol.role == CONSTANT else symbol.value
+                value = constants[i] if symbol.role == EPHEMERAL else symbol.value
                 put_leaf(own, own_values, at, codes[i], value, -1)
                 for k in range(symbol.arity):
                     own[at, 1 + k] = stack[depth - 1 - k]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from deap_gepx.ir.expression import Expression, applied
 from deap_gepx.ir.printer import INFIX, POWER, SIGN
-from deap_gepx.primitives.table import CONSTANT, FUNCTION, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, FUNCTION, SymbolTable
 
 MAX_TEXT = 1_000_000
 _MAX_REPEATED_FACTORS = 16
@@ -42,7 +42,7 @@ class Builder:
 
     def terminal(self, name: str) -> Expression:
         code = self.table.codes.get(name)
-        if code is not None and self.table.entries[code].role not in (FUNCTION, CONSTANT):
+        if code is not None and self.table.entries[code].role not in (FUNCTION, EPHEMERAL):
             return Expression(code)
         if name == "pi":
             return self.number(math.pi)

@@ -134,9 +134,8 @@ def _spin(values: np.ndarray, maximize: bool, k: int, seed: int) -> np.ndarray:
     edges, total = np.empty(len(values)), 0.0
     for i in range(len(values)):
         if abs(values[i]) < WORST:
-            total += (
-                values[i] if maximize else best / (best + values[i]) if best else values[i] == 0
-            )
+            value = values[i]
+            total += value if maximize else best / (best + value) if best else value == 0
         edges[i] = total
     if total == 0:  # all are equal, unless some have failed
         for i in range(len(values)):

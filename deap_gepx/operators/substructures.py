@@ -22,7 +22,7 @@ from deap_gepx.ir.expression import HOLE, Expression, Prefix, from_prefix, in_or
 from deap_gepx.ir.macros import Macros, is_one_expression
 from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import CONSTANT, SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 _HOLE = Expression(HOLE)
 # Patterns are sought in subexpressions of up to this many symbols.
@@ -140,7 +140,7 @@ class SubstructureLibrary:
 
         def text(code: int, value: float) -> str:
             entry = self._table.entries[code]
-            return "_" if code == HOLE else repr(value) if entry.role == CONSTANT else entry.name
+            return "_" if code == HOLE else repr(value) if entry.role == EPHEMERAL else entry.name
 
         symbols = {slot: itertools.starmap(text, template) for slot, template in self.macros}
         return {self._table.entries[slot].name: " ".join(each) for slot, each in symbols.items()}

@@ -88,9 +88,8 @@ def mutCreep(
 
     leaves = np.flatnonzero(editor.origins >= editor.n_weights)
     # Leaves with one origin move together. A constant's turn is its rank within its program.
-    keys, first, group = np.unique(
-        editor.owners[leaves] << 32 | editor.origins[leaves], return_index=True, return_inverse=True
-    )
+    places = editor.owners[leaves] << 32 | editor.origins[leaves]
+    keys, first, group = np.unique(places, return_index=True, return_inverse=True)
     turns = np.arange(len(keys)) - np.searchsorted(keys >> 32, keys >> 32)
     current, last = editor.values[leaves[first]], len(choices) - 1
     below, above = np.searchsorted(choices, current) - 1, np.searchsorted(choices, current, "right")

@@ -14,7 +14,7 @@ from deap_gepx._checks import is_number
 from deap_gepx.primitives.builtins import BUILTINS, KIN, arity_of
 from deap_gepx.primitives.portable import portable
 from deap_gepx.primitives.table import (
-    CONSTANT,
+    EPHEMERAL,
     FIXED,
     FUNCTION,
     INPUT,
@@ -231,11 +231,11 @@ def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
             meaning = _wrapped(pset.context[node.name])
             functions.append(Entry(node.name, FUNCTION, node.arity, meaning))
         elif isinstance(node, gp.MetaEphemeral):
-            ephemerals.append(Entry(node.name, CONSTANT, 0, _wrapped(as_range(node.func))))
+            ephemerals.append(Entry(node.name, EPHEMERAL, 0, _wrapped(as_range(node.func))))
         elif node.conv_fct is not str:
             fixed.append(Entry(node.name, FIXED, 0, _wrapped(node.value)))
         elif node.value not in pset.arguments:
             fixed.append(Entry(node.value, FIXED, 0, _wrapped(pset.context[node.value])))
     terminals = [*(Entry(name, INPUT) for name in pset.arguments), *fixed, *ephemerals]
-    entries = (*functions, *terminals, Entry("constant", CONSTANT))
+    entries = (*functions, *terminals, Entry("constant", EPHEMERAL))
     return symbol_table(entries, len(functions), len(terminals), kinds != {object})

@@ -28,8 +28,8 @@ from deap_gepx.primitives.user.function import (
 )
 from deap_gepx.primitives.user.readings import Reading
 
-# What a symbol is. A constant's value is stored in the genome; a fixed one's is in the table.
-FUNCTION, INPUT, FIXED, CONSTANT = range(4)
+# What a symbol is. An ephemeral's value is stored in the genome; a fixed one's is in the table.
+FUNCTION, INPUT, FIXED, EPHEMERAL = range(4)
 
 _MAX_DERIVED = 256
 
@@ -203,7 +203,7 @@ class SymbolTable:
     @functools.cached_property
     def ephemerals(self) -> dict[int, Callable[[], Any]]:
         drawn = enumerate(self.entries[: self.literal])
-        return {code: entry.value for code, entry in drawn if entry.role == CONSTANT}
+        return {code: entry.value for code, entry in drawn if entry.role == EPHEMERAL}
 
     def readings(self) -> list[Reading]:
         """Bring what is known of users' functions up to date, and return how each is read."""
@@ -286,12 +286,12 @@ class SymbolTable:
         """Return the code and value of a name or a number."""
         if isinstance(symbol, str):
             code = self.codes.get(symbol)
-            if code is not None and code < self.literal and self.entries[code].role != CONSTANT:
+            if code is not None and code < self.literal and self.entries[code].role != EPHEMERAL:
                 return code, 0.0
             try:
                 symbol = float(symbol)
             except ValueError:
-                names = [e.name for e in self.entries[: self.literal] if e.role != CONSTANT]
+                names = [e.name for e in self.entries[: self.literal] if e.role != EPHEMERAL]
                 known = ", ".join(names)
                 raise ValueError(f"{symbol!r} is not a symbol of this set: {known}") from None
         if not is_number(symbol):

@@ -15,7 +15,7 @@ from deap_gepx.engine.cuda.functions import Functions, instruction_function, sub
 from deap_gepx.engine.cuda.runtime import THREADS, DeviceArray, DeviceKernel
 from deap_gepx.engine.schedule import FILL, schedule_from_python
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.table import CONSTANT, INPUT
+from deap_gepx.primitives.table import EPHEMERAL, INPUT
 
 # The codes of leaves. Instructions are unsigned, which spares each index a test for wrapping.
 _FILL, _LOAD = 1 << 30, (1 << 30) + 1
@@ -73,7 +73,7 @@ def run_programs(
     tile = _rows_per_thread(dtype) * THREADS
     # Passed off as constants, inputs get an instruction and a short-lived register.
     symbols, is_input = table.symbols.copy(), table.symbols["role"] == INPUT
-    symbols["role"][is_input] = CONSTANT
+    symbols["role"][is_input] = EPHEMERAL
     arrays = nodes, values, batch.starts, outputs, symbols
     instructions, starts, offsets, _, size = schedule_from_python(arrays, chosen, tile, 0)
     instructions = instructions[: starts[-1]]

@@ -19,7 +19,7 @@ from deap_gepx.engine.fitting.jacobian import (
 )
 from deap_gepx.engine.tiles import Environment, aligned
 from deap_gepx.ir.batch import Batch, BatchArrays
-from deap_gepx.primitives.table import CONSTANT, INPUT
+from deap_gepx.primitives.table import EPHEMERAL, INPUT
 from deap_gepx.primitives.user.callbacks import guarded
 
 _TILE = 128
@@ -81,7 +81,7 @@ def _parameters(
             for k in range(symbol.arity):
                 if parameter_of[nodes[node, 1 + k]] != -1:
                     parameter_of[node] = -2
-            if symbol.role == CONSTANT and origin >= 0 and (origin < n_weights) == linear:
+            if symbol.role == EPHEMERAL and origin >= 0 and (origin < n_weights) == linear:
                 known = 0
                 while known < count and origins[known] != origin:
                     known += 1

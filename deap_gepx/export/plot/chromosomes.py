@@ -7,7 +7,7 @@ from deap_gepx.export.plot.canvas import INK, Axes, Diagram, refuse_over
 from deap_gepx.genomes.chromosome import Chromosome
 from deap_gepx.genomes.genome import layout_of
 
-MAX_SYMBOLS = 600
+_MAX_DRAWN = 600
 _LINE_WIDTH, _MARGIN, _SMALL = 140, 7.5, 0.8
 
 
@@ -46,7 +46,7 @@ def chromosome(individual: Chromosome, *, ax: Axes | None = None) -> Axes:
         )
     layout, extra = layout_of(individual), getattr(individual, "extra", [])
     n_symbols = layout.genes * layout.length + len(extra) // layout.codon
-    refuse_over(MAX_SYMBOLS, n_symbols, "symbols")
+    refuse_over(_MAX_DRAWN, n_symbols, "symbols")
     rows = {f"gene {number}": row for number, row in enumerate(cells_of(individual), 1)}
     if bits := "".join(map(str, extra)):
         starts = range(0, len(bits), layout.codon)

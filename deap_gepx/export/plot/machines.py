@@ -11,7 +11,7 @@ from deap_gepx.export.plot import canvas
 from deap_gepx.export.plot.canvas import ACCENT, FAINT, INK, Axes, Diagram
 from deap_gepx.genomes.genome import Individual, layout_of
 
-MAX_STEPS, MAX_REGISTERS, MAX_TRACED = 200, 100, 1_000_000
+MAX_STEPS, _MAX_WIRES, MAX_TRACED = 200, 100, 1_000_000
 _ROW, _MAX_NAMED = 3.5, 8
 
 
@@ -44,7 +44,7 @@ def dataflow(machine: Individual, *, ax: Axes | None = None) -> Axes:
     first = len(names) - len(machine.connectors)
     outputs = range(len(names) - layout.outputs, len(names))
     wires = sorted({*outputs, *(k for _, args, target in steps for k in (*args, first + target))})
-    canvas.refuse_over(MAX_REGISTERS, len(wires), "registers")
+    canvas.refuse_over(_MAX_WIRES, len(wires), "registers")
     loaded = layout.table.inputs if layout.input_mode != "read_only" else ()
     inputs = {first + k: label_of(name) for k, name in enumerate(loaded)}
     functions = [label_of(step.function) for step in steps]
@@ -116,7 +116,7 @@ def trace(
     states = canvas.drawable(machine.trace(inputs, steps=steps, state=state, rng=rng))
     first_output = count - layout.outputs
     changing = np.flatnonzero((states != states[0]).any(axis=0)[:first_output]).tolist()
-    canvas.refuse_over(MAX_REGISTERS, len(changing) + count - first_output, "connectors")
+    canvas.refuse_over(_MAX_WIRES, len(changing) + count - first_output, "connectors")
     ax = canvas.axes(ax, (7, 4))
     for k in range(first_output, count):
         ax.plot(states[:, k], drawstyle="steps-post", lw=2.5, zorder=3, label=f"c{k} (output)")

@@ -10,7 +10,7 @@ from deap_gepx.genomes.genome import Individual, Pset
 from deap_gepx.genomes.items import symbol_items
 from deap_gepx.ir.expression import Expression, from_batch, in_order
 
-MAX_NODES = 300
+_MAX_DRAWN = 300
 _LEVEL, _GAP = 5.0, 2.5
 
 
@@ -34,9 +34,9 @@ def tree(
     ['1.5', 'add', 'sin', 'x']
     """
     program = program_of(individual, pset, steps=steps, rng=rng)
-    refuse_over(MAX_NODES, program.size, "nodes")
-    roots, table = from_batch(program.batch, MAX_NODES), program.table
-    refuse_over(MAX_NODES, sum(root.size for root in roots), "nodes")
+    refuse_over(_MAX_DRAWN, program.size, "nodes")
+    roots, table = from_batch(program.batch, _MAX_DRAWN), program.table
+    refuse_over(_MAX_DRAWN, sum(root.size for root in roots), "nodes")
 
     def label(node: Expression) -> str:
         value = node.value
