@@ -33,29 +33,29 @@ FORBIDDEN = {
 }
 
 OPTIONS = """functions : sequence of str or callable, optional
-        What formulas are made of: names of built-ins, and your own scalar functions. They must
-        include ``add`` and ``mul``. See docs/estimators.md for the default.
-    max_size : int
-        The most functions, inputs and constants in a formula.
-    forbidden : dict, optional
-        For a function's name, the functions that may not appear anywhere inside it. By default
-        sin and cos hold neither of the two, and exp, log and tanh do not hold themselves.
-    start : sequence of str or sympy expressions, optional
-        Formulas to start from.
-    max_time : float, optional
-        Seconds to search for. The search ends sooner on an exact fit.
-    max_evals : int, optional
-        The work to do, in evaluations of a term on 128 rows. With neither limit it is 3,000,000,
-        which takes a few seconds. A fit that this limit ends repeats exactly under `random_state`.
-    warm_start : bool
-        Start from the formulas of the last fit.
-    n_islands : int
-        Split the work among this many searches, which an executor given to `fit` runs at once.
-    n_jobs : int, optional
-        Threads for the larger batches of one search. None is 1 and -1 is all cores.
-    random_state : int or RandomState, optional
-    verbose : bool
-        Print each improvement."""
+    What formulas are made of: names of built-ins, and your own scalar functions. They must
+    include ``add`` and ``mul``. See docs/estimators.md for the default.
+max_size : int
+    The most functions, inputs and constants in a formula.
+forbidden : dict, optional
+    For a function's name, the functions that may not appear anywhere inside it. By default
+    sin and cos hold neither of the two, and exp, log and tanh do not hold themselves.
+start : sequence of str or sympy expressions, optional
+    Formulas to start from.
+max_time : float, optional
+    Seconds to search for. The search ends sooner on an exact fit.
+max_evals : int, optional
+    The work to do, in evaluations of a term on 128 rows. With neither limit it is 3,000,000,
+    which takes a few seconds. A fit that this limit ends repeats exactly under `random_state`.
+warm_start : bool
+    Start from the formulas of the last fit.
+n_islands : int
+    Split the work among this many searches, which an executor given to `fit` runs at once.
+n_jobs : int, optional
+    Threads for the larger batches of one search. None is 1 and -1 is all cores.
+random_state : int or RandomState, optional
+verbose : bool
+    Print each improvement."""
 
 
 # Scikit-learn has its own ways to print and compare estimators.

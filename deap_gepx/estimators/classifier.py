@@ -1,5 +1,6 @@
 """`SymbolicClassifier`."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class SymbolicClassifier(ClassifierMixin, SymbolicModel):
     ['same', 'opposite']
     """
 
-    __doc__ = (__doc__ or "").format(options=OPTIONS)
+    __doc__ = inspect.cleandoc(__doc__ or "").format(options=OPTIONS)
     classes_: np.ndarray
     _default_functions = ("add", "sub", "mul", "div", "square", "sqrt", "log", "tanh", "min", "max")
 

@@ -1,6 +1,7 @@
 """`SymbolicRegressor`."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -52,7 +53,7 @@ class SymbolicRegressor(RegressorMixin, SymbolicModel):
     2*pi*sqrt(x0)/x1
     """
 
-    __doc__ = (__doc__ or "").format(options=OPTIONS)
+    __doc__ = inspect.cleandoc(__doc__ or "").format(options=OPTIONS)
     loss: str | Callable[[float, float], float] = "squared_error"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, executor: Any = None) -> Self:

@@ -156,19 +156,8 @@ class BinaryLayout(ChromosomeLayout):
                 sites[bit, VALUE] = value
 
     @classmethod
-    def for_genes(
-        cls,
-        table: SymbolTable,
-        genes: list[Gene],
-        *,
-        length: int | None = None,
-        linker: Linker = "add",
-        repair: str = "pass",
-        spare: str = "wrap",
-        extra: int = 0,
-    ) -> Self:
-        length = max(map(len, genes)) if length is None else length
-        return chromosome_layout(table, cls, length, len(genes), linker, repair, spare, extra)
+    def for_genes(cls, *given: Any, spare: str = "wrap", extra: int = 0, **options: Any) -> Self:
+        return super().for_genes(*given, spare, extra, **options)
 
     def __post_init__(self) -> None:
         one_of("spare", self.spare, ("wrap", "drop"))

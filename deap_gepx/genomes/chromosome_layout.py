@@ -156,9 +156,18 @@ class ChromosomeLayout(Layout):
         return size
 
     @classmethod
-    def for_genes(cls, table: SymbolTable, genes: list[Gene]) -> Self:
-        """Return a layout with room for `genes`. Each kind adds the options of its `random`."""
-        raise NotImplementedError
+    def for_genes(
+        cls,
+        table: SymbolTable,
+        genes: list[Gene],
+        *own: Any,
+        length: int | None = None,
+        linker: Linker = "add",
+        repair: str = "pass",
+    ) -> Self:
+        """Return a layout with room for `genes`. `own` are the fields that a kind adds."""
+        length = max(map(len, genes)) if length is None else length
+        return chromosome_layout(table, cls, length, len(genes), linker, repair, *own)
 
     def __post_init__(self) -> None:
         super().__post_init__()

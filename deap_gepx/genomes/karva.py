@@ -64,7 +64,7 @@ class KarvaLayout(ChromosomeLayout):
         return whole_number("head", size, 1) * _largest_arity(table) + 1
 
     @classmethod
-    def for_genes(
+    def for_genes(  # type: ignore[override]
         cls, table: SymbolTable, genes: list[Gene], head: int | None = None, linker: Linker = "add"
     ) -> Self:
         ends = [i + 1 for gene in genes for i, (code, _) in enumerate(gene) if table.arities[code]]

@@ -14,11 +14,10 @@ from deap import gp
 from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, chromosome_layout
 from deap_gepx.genomes.drawing import draw_gene
 from deap_gepx.genomes.layout import CODE, Context
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import SymbolTable
 
 
 @inline
@@ -46,19 +45,6 @@ def draw_prefix(genome: np.ndarray, context: Context) -> None:
 class PrefixLayout(ChromosomeLayout):
     has_prefix_genes = True
     read_gene, draw_sites = read_prefix, draw_prefix
-
-    @classmethod
-    def for_genes(
-        cls,
-        table: SymbolTable,
-        genes: list[Gene],
-        *,
-        length: int | None = None,
-        linker: Linker = "add",
-        repair: str = "pass",
-    ) -> Self:
-        length = max(map(len, genes)) if length is None else length
-        return chromosome_layout(table, cls, length, len(genes), linker, repair)
 
 
 @PrefixLayout.register("prefix")

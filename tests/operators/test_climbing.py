@@ -12,7 +12,7 @@ from deap_gepx.primitives.pset import table_of
 
 def test_screening_and_dropping_against_least_squares():
     pset, (X, y) = gx.PrimitiveSet(2, [*ARITHMETIC, "sin"], ephemeral=(1, 2)), table(500)
-    terms, roots = Terms(table_of(pset), 9, np.arange(2), Budget()), np.sqrt(X[:, 0])
+    terms, roots = Terms(table_of(pset), 9, np.arange(2), Budget(), 1), np.sqrt(X[:, 0])
     problem = Problem(np.ascontiguousarray(X.T), np.exp(y)[None], roots)
 
     def left(values):
