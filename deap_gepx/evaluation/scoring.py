@@ -88,12 +88,13 @@ class Scorer:
         column = 0
         for rubric, width, place in zip(self.rubrics, self.widths, places):
             values = rubric.scores(outcome, [run.totals[:, place] for run in runs])
-            if values.ndim == 1:  # scores by case have had their failures marked
-                valid = np.abs(values) < np.inf
+            if values.ndim == 1:
+                invalid, own = ~np.isfinite(values), scores[:, column]
                 if rubric.is_strict or rubric.follows_strict:
-                    valid &= ~outcome.failed
-                clipped = np.minimum(np.maximum(values, -WORST), WORST)
-                values = np.where(valid, clipped, rubric.worst)[:, None]
-            scores[:, column : column + width] = values
+                    invalid |= outcome.failed
+                np.minimum(np.maximum(values, -WORST), WORST, out=own)
+                own[invalid] = rubric.worst
+            else:  # scores by case have had their failures marked
+                scores[:, column : column + width] = values
             column += width
         return runs[0].programs if runs else None
