@@ -28,11 +28,14 @@ _by_identity: weakref.WeakValueDictionary[int, "Portable"] = weakref.WeakValueDi
 _by_token: weakref.WeakValueDictionary[str, "Portable"] = weakref.WeakValueDictionary()
 # A worker would otherwise compile a function anew for each job.
 _restored: collections.deque["Portable"] = collections.deque(maxlen=64)
+# By their marks. The sender may put one back, and its name would then lead to its replacement.
+_replaced: dict[Any, types.FunctionType] = {}
 _classes: dict[int, "Portable"] = {}
 _DRAWS: tuple[Any, ...] = (random.random, np.random.random)
 _INTERPRETER = uuid.uuid4().hex
 
-Settings = dict[tuple[str, ...], Any]
+# What each place holds, and the mark of its code if that is a function.
+Settings = dict[tuple[str, ...], tuple[Any, Any]]
 
 
 def _global_generator(index: int) -> Any:
@@ -94,20 +97,22 @@ def _pickled(place: Place) -> bytes | None:
 
 def settings_of(function: Any) -> Settings:
     """Return what a function reads from users' modules, closures and objects."""
-    return {place.path: place.read() for place in _reach(function).places if _pickled(place)}
+    values = {place.path: place.read() for place in _reach(function).places if _pickled(place)}
+    return {path: (value, _mark_of(value)) for path, value in values.items()}
 
 
 def adopt(function: Any, settings: Settings) -> None:
     """Make `function` read here what it reads in the process that sent it."""
     for place in _reach(function).places:
         here = place.read()
-        if (value := settings.get(place.path, here)) is here:
-            continue
+        value, mark = settings.get(place.path, (here, _mark_of(here)))
         if not isinstance(value, types.FunctionType):
-            if dumps(value) != _pickled(place):
+            if value is not here and dumps(value) != _pickled(place):
                 place.write(value)
-        elif _mark_of(value) != _mark_of(here):
-            place.write(value)  # it leads to other places
+        elif mark != _mark_of(here):
+            _replaced[_mark_of(here)] = here
+            place.write(value if mark == _mark_of(value) else _replaced.get(mark, value))
+            # The new function leads to other places.
             return adopt(function, {path: x for path, x in settings.items() if path != place.path})
 
 

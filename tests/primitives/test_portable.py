@@ -68,7 +68,7 @@ def amplified(a): return gain.k * a
 if __name__ == "__main__":
     gain, pset = Gain(2.0), gx.PrimitiveSet(["x"], [model.processed, amplified])
     gene = gx.PrefixChromosome.from_symbols("amplified processed x", pset)
-    evaluator = gx.Evaluator([1, 2], [0, 0], "mae")
+    evaluator, original = gx.Evaluator([1, 2], [0, 0], "mae"), model.helper
     with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
         for change in (
             "pass",
@@ -76,6 +76,7 @@ if __name__ == "__main__":
             "model.shift = functools.partial(operator.add, 5)",
             "model.helper = lambda a: 3 * a",
             "gain = Gain(4.0)",
+            "model.helper = original",
         ):
             exec(change)
             print(*pool.map_async(evaluator, [gene]).get(100)[0])
@@ -95,4 +96,4 @@ def test_workers_follow_none_partials_functions_and_slots(method, tmp_path):
     (tmp_path / "model.py").write_text(PROCESSED)
     (tmp_path / "main.py").write_text(CHANGES)
     lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
-    assert list(map(float, lines.split())) == [4, 5, 13, 39, 78]
+    assert list(map(float, lines.split())) == [4, 5, 13, 39, 78, 26]
