@@ -90,3 +90,11 @@ def scored(rows, weights=None):
 def shares(select, population, k=20_000, **options):
     chosen = select(population, k, **options)
     return np.bincount([each[0] for each in chosen], minlength=len(population)) / k
+
+
+def trees_for(toolbox, pset, count):
+    """Return random trees, and register DEAP's operators for them."""
+    toolbox.register("mate", gp.cxOnePoint)
+    toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
+    cls = individual_class(gp.PrimitiveTree)
+    return [cls(gp.genFull(pset, 1, 2)) for _ in range(count)]

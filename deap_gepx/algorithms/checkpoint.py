@@ -104,6 +104,7 @@ class Checkpoint:
             raise FileNotFoundError(f"checkpoint={str(path)!r}: there is no folder {folder}")
         self._model, self._clone = first_of(pools[0]), loop.toolbox.clone
         describe, layout = _Describer(), layout_of(self._model)
+        self._table, self._first_operators = layout and layout.table, loop.operators()
         hall_kind = None if hall is None else [type(hall).__name__, getattr(hall, "maxsize", None)]
         self._configuration = {
             "loop": type(loop).__name__,
@@ -114,9 +115,8 @@ class Checkpoint:
             "stats": stats and list(stats.fields),
             "hall of fame": hall_kind,
             **{name: describe(value) for name, value in loop.settings().items()},
-            **{f"toolbox.{a}": describe(getattr(loop.toolbox, a)) for a in loop.aliases},
+            **{f"toolbox.{a}": describe(each) for a, each in self._first_operators.items()},
         }
-        self._table, self._first_operators = layout and layout.table, loop.operators()
         self._saved_operators: dict[str, Json] = {}
         meanings = [code_digest(entry.value) for entry in layout.table.entries] if layout else []
         # Bytecode is comparable only within one version of Python.

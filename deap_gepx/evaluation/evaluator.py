@@ -19,7 +19,7 @@ from deap_gepx._jit.threads import thread_count
 from deap_gepx.engine.machines.frame import checked_runs
 from deap_gepx.evaluation.agreement import SCORE_ROUNDING, is_distinctive, rise_together
 from deap_gepx.evaluation.data import Data
-from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserLoss, UserRubric, as_rubric
+from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserFunctionRubric, UserRubric, as_rubric
 from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
@@ -164,7 +164,7 @@ class Evaluator:
 
     @property
     def has_own_rubric(self) -> bool:
-        return any(isinstance(rubric, UserLoss | UserRubric) for rubric in self._scorer.rubrics)
+        return any(isinstance(rubric, UserFunctionRubric) for rubric in self._scorer.rubrics)
 
     def description(self) -> dict[str, Any]:
         """Return what decides the scores, with a digest in place of the data."""

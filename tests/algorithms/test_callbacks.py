@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from deap import gp, tools
-from support import ARITHMETIC, gep_toolbox, individual_class, sample, table
+from support import ARITHMETIC, gep_toolbox, sample, table, trees_for
 
 import deap_gepx as gx
 
@@ -25,10 +25,7 @@ def evolve(loop, evaluate, ngen=4, pset=PSET, **control):
         options["library"] = library = gx.SubstructureLibrary(pset)
         pset = library.pset
     if loop == "tree":
-        cls = individual_class(gp.PrimitiveTree)
-        population = [cls(gp.genFull(pset, 1, 2)) for _ in range(40)]
-        toolbox.register("mate", gp.cxOnePoint)
-        toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
+        population = trees_for(toolbox, pset, 40)
     else:
         population = sample("prefix", 40, pset, (-1.0,))
     options |= {"halloffame": hall, "mutations": {"mutate": 0.3}, **control}

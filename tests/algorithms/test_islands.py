@@ -10,9 +10,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from deap import gp, tools
+from deap import tools
 from distributed import Client, LocalCluster
-from support import ROOT, gep_toolbox, individual_class, sample, table
+from support import ROOT, gep_toolbox, sample, table, trees_for
 
 import deap_gepx as gx
 from deap_gepx.algorithms.dask_loops import paused, running_loops
@@ -39,10 +39,7 @@ def run(executor, case="gep", ngen=12, evaluate=None, **options):
     with paused(running_loops()):  # a cluster that is already there would draw too
         random.seed(2)
         if case == "tree":
-            cls = individual_class(gp.PrimitiveTree)
-            everyone = [cls(gp.genFull(pset, 1, 2)) for _ in range(90)]
-            toolbox.register("mate", gp.cxOnePoint)
-            toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
+            everyone = trees_for(toolbox, pset, 90)
         else:
             everyone = sample("prefix", 90, pset, (-1.0,))
         options.setdefault("rng", random.Random(random.random()))

@@ -6,6 +6,20 @@ import sys
 
 import pytest
 
+
+@pytest.fixture(params=sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()}))
+def printed_by(request, tmp_path):
+    """Run a script beside its `model` module under each start method, and return its words."""
+
+    def run(model, script):
+        (tmp_path / "model.py").write_text(model)
+        (tmp_path / "main.py").write_text(script)
+        command = [sys.executable, tmp_path / "main.py", request.param]
+        return subprocess.check_output(command, text=True).split()
+
+    return run
+
+
 MODEL = """
 import types
 GAIN, TABLE, options = 1.0, {"shift": 0.0}, types.SimpleNamespace(penalty=0.0)
@@ -44,14 +58,8 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize(
-    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
-)
-def test_workers_take_on_the_callers_settings(method, tmp_path):
-    (tmp_path / "model.py").write_text(MODEL)
-    (tmp_path / "main.py").write_text(SCRIPT)
-    lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
-    assert list(map(eval, lines.split())) == [True] * 9
+def test_workers_take_on_the_callers_settings(printed_by):
+    assert list(map(eval, printed_by(MODEL, SCRIPT))) == [True] * 9
 
 
 CHANGES = """
@@ -89,11 +97,5 @@ def processed(a): return helper(shift(a if CAP is None else min(a, CAP)))
 """
 
 
-@pytest.mark.parametrize(
-    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
-)
-def test_workers_follow_none_partials_functions_and_slots(method, tmp_path):
-    (tmp_path / "model.py").write_text(PROCESSED)
-    (tmp_path / "main.py").write_text(CHANGES)
-    lines = subprocess.check_output([sys.executable, tmp_path / "main.py", method], text=True)
-    assert list(map(float, lines.split())) == [4, 5, 13, 39, 78, 26]
+def test_workers_follow_none_partials_functions_and_slots(printed_by):
+    assert list(map(float, printed_by(PROCESSED, CHANGES))) == [4, 5, 13, 39, 78, 26]

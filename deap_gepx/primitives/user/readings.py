@@ -144,12 +144,16 @@ class Probes:
             columns, results = self.numbers
             again = self._on_rows(np.transpose(columns)[:32])
             return all(type(each) is float for each in again) and nearly_equal(results[:32], again)
-        samples = (each for pattern in self.patterns(1) for each in self._samples(pattern, (40,)))
+        samples = self._taken(40)
         return all(nearly_equal(self._on_arrays(each), self._on_arrays(each)) for each in samples)
 
     def _samples(self, pattern: Pattern, shape: tuple[int, ...]) -> list[list[Any]]:
         columns = np.random.default_rng(1).uniform(0.1, 3, (self._arity, *shape))
         return self._among_constants(columns, pattern)
+
+    def _taken(self, n_rows: int) -> Iterator[list[Any]]:
+        """Yield samples of each mix of columns and numbers that the function takes."""
+        return (each for taken in self.patterns(1) for each in self._samples(taken, (n_rows,)))
 
     def _among_constants(self, columns: Any, pattern: Pattern) -> list[list[Any]]:
         """Put in constants that suit a lag or a degree, a fraction, or a window and an order."""
@@ -220,7 +224,7 @@ class Probes:
     def _has_values_on_arrays(self) -> bool:
         if not self.patterns(1):
             return bool(self.patterns(2))
-        samples = (each for taken in self.patterns(1) for each in self._samples(taken, (_LONG,)))
+        samples = self._taken(_LONG)
         return any(x is not None and np.isfinite(x).any() for x in map(self._on_arrays, samples))
 
     def reading(self) -> Reading:
