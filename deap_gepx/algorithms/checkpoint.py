@@ -222,8 +222,11 @@ class Checkpoint:
                     f"it is from a run with another {name}: {saved.get(name)!s:.200}, and not "
                     f"{value!s:.200}. {_AFRESH}"
                 )
-        is_edited = any(content["code"].get(tag, code) != code for tag, code in self._code.items())
-        if is_edited and not is_restored:
+        ((tag, code),) = self._code.items()
+        # The set's digests come last. An operator that the script has restored has other code.
+        start = -len(self._table.entries) if is_restored and self._table else 0
+        is_comparable = bool(start) or not is_restored
+        if is_comparable and content["code"].get(tag, code)[start:] != code[start:]:
             raise Refusal("it is from a run with other code in the toolbox or the primitive set")
         if self._first_evaluators not in content.get("evaluators", [self._first_evaluators]):
             raise Refusal(

@@ -288,3 +288,16 @@ def test_islands_on_an_executor_leave_the_library_filled():
 
     with ThreadPoolExecutor(1) as pool:
         assert entries(pool) == entries(None) != {}
+
+
+def test_restoring_an_operator_does_not_excuse_an_edited_primitive(tmp_path):
+    def run(function, restores):
+        toolbox = gep_toolbox(gx.Evaluator(X, Y))
+        population = sample("prefix", 30, gx.PrimitiveSet(2, ["add", function]), (-1.0,))
+        swap_mutation(toolbox, 2 * restores)
+        options = {"callback": lambda run: swap_mutation(toolbox, run.generation)}
+        gx.eaGEP(population, toolbox, 4, checkpoint=tmp_path / "run", **options)
+
+    run(lambda a: min(a, 1e90), restores=False)
+    with pytest.raises(ValueError, match="other code"):
+        run(lambda a: min(a, 1e91), restores=True)
