@@ -37,6 +37,9 @@ def test_the_regressor():
     assert model.front_["formula"].tolist() == expected["formulas"]
     assert model.front_["error"].tolist() == expected["errors"]
     assert str(model.sympy()) == "5*a**2/2 + sin(flow rate)"
+    assert ">" in repr(model.front_)
+    with pytest.raises(AttributeError, match="fit it again"):
+        model.predict_interval(ROWS)
 
 
 def test_the_classifier():

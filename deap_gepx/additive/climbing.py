@@ -14,8 +14,9 @@ import numpy as np
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.additive import settings
-from deap_gepx.additive.constraints import Constraints, stays_in_range
+from deap_gepx.additive.constraints import Constraints
 from deap_gepx.additive.edits import draw_neighbours, grammar_of
+from deap_gepx.additive.hazards import straying
 from deap_gepx.additive.objective import Objective
 from deap_gepx.additive.terms import Term, Terms, orthogonalised, regress
 from deap_gepx.algorithms.budget import Budget
@@ -39,6 +40,27 @@ class Model(NamedTuple):
     outputs: np.ndarray = _NOTHING
 
 
+class _Screened(NamedTuple):
+    """Candidates for a term."""
+
+    sites: np.ndarray
+    sizes: np.ndarray
+    prices: np.ndarray
+    costs: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Screened"]) -> "_Screened":
+        return cls(*map(np.concatenate, zip(*parts)))
+
+    def at(self, indices: np.ndarray) -> "_Screened":
+        return _Screened(*(array[indices] for array in self))
+
+    def codes(self) -> np.ndarray:
+        """Return the symbols, with -1 past each term's end."""
+        in_use = np.arange(self.sites.shape[1]) < self.sizes[:, None]
+        return np.where(in_use, self.sites[:, :, CODE], -1)
+
+
 @dataclasses.dataclass
 class Climber:
     terms: Terms
@@ -47,21 +69,28 @@ class Climber:
     rng: np.random.Generator
     max_terms: int
     max_size: int
-    # What a symbol must gain, in deviance per row.
-    price: float
+    # What each symbol must gain, in deviance per row, and what a term must besides.
+    prices: np.ndarray
+    term_price: float
     # The first terms of a model can be free: they cost nothing, and are never edited or dropped.
     n_free: int = 0
     n_rows: int = settings.SAMPLE_ROWS
     rounds: int = settings.ROUNDS
     width: int = settings.WIDTH
+    # How many candidates of different shapes are tuned, besides the few that screen best.
+    n_shapes: int = 0
     # Rows on which a term must stay near the range that it has on the data.
     probes: np.ndarray | None = None
 
     def size(self, terms: Sequence[Term]) -> int:
         return sum(len(term) + settings.TERM_OVERHEAD for term in terms[self.n_free :])
 
+    def price(self, term: Term) -> float:
+        return self.term_price + self.prices[term[:, CODE].astype(np.intp)].sum()
+
     def cost(self, model: Model) -> float:
-        return self.objective.deviance(model.error) + self.price * self.size(model.terms)
+        prices = sum(map(self.price, model.terms[self.n_free :]))
+        return self.objective.deviance(model.error) + prices
 
     def fitted(self, terms: Sequence[Term], near: np.ndarray | None = None) -> Model:
         """Fit these terms, starting from the outputs `near`, and drop those that do not pay."""
@@ -70,11 +99,12 @@ class Climber:
         if not np.isfinite(values).all():
             return Model(tuple(terms), np.zeros(len(terms) + 1), np.inf)
         if near is None:
-            mean = objective.weights @ objective.target
-            near = np.full(len(objective.target), objective.loss.constant(mean))
+            near = np.full(len(objective.target), objective.constant)
         best = Model(tuple(terms), np.zeros(len(terms) + 1), np.inf, values, near)
         for _ in range(1 if objective.loss.is_quadratic else settings.REWEIGHTINGS):
             weights, losses, residual = regress(values, objective.problem(best.outputs))
+            if not objective.loss.is_quadratic:
+                self.terms.budget.work += settings.REGRESS_WORK + len(near) / settings.RIDGE_ROWS
             products = (len(terms) + settings.REGRESS_EXTRA_TERMS) ** 2 * len(near)
             self.terms.budget.work += settings.REGRESS_WORK + products / settings.PRODUCTS
             outputs = weights[0] + np.einsum("i,ij", weights[1:], values)
@@ -92,8 +122,7 @@ class Climber:
             return best
         if objective.loss.is_regression:
             losses = np.log1p(losses / max(residual, objective.floor))
-        sizes = settings.TERM_OVERHEAD + np.array(list(map(len, terms)))
-        margins = (losses - self.price * sizes)[self.n_free :]
+        margins = losses[self.n_free :] - list(map(self.price, terms[self.n_free :]))
         if margins.min() < 0:
             del terms[self.n_free + margins.argmin()]
             smaller = self.fitted(terms, best.outputs)
@@ -117,14 +146,16 @@ class Climber:
 
     def _beam(
         self, parents: np.ndarray, donors: np.ndarray, sample: Problem, basis: np.ndarray, room: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the best candidates found, their sizes and their costs."""
+    ) -> list[_Screened]:
+        """Return the candidates of each round, and last the best of them in order."""
         few = sample.columns.take(self.rng.integers(basis.shape[1], size=settings.SCALE_ROWS), 1)
         inputs, symbols = few[self.terms.column_of], self.terms.table.symbols
-        leverage = 2.0 if self.probes is None else settings.MAX_LEVERAGE
+        leverage = max(settings.MAX_LEVERAGE, settings.TINY_ROWS / basis.shape[1])
+        leverage = 2.0 if self.probes is None else leverage
         # Prices are in the log of the squared error.
         is_regression = self.objective.loss.is_regression
         scale = 1.0 if is_regression else 1 / max(np.square(basis[-1]).sum(), 1e-9)
+        rounds = []
         for _ in range(self.rounds):
             sites = np.empty((len(parents) + self.width, *parents.shape[1:]))
             sites[: len(parents)] = parents
@@ -133,21 +164,45 @@ class Climber:
                 inputs, self.grammar, symbols, room, sites[len(parents) :],
                 int(self.rng.integers(2**63)),
             )  # fmt: skip
-            errors, sizes = self.terms.screen(sites, sample, basis, leverage)
-            fits = np.log(errors)
-            costs = np.where(sizes <= room, fits + self.price * scale * sizes, np.inf)
+            errors, batch = self.terms.screen(sites, sample, basis, leverage)
+            fits, sizes, codes = np.log(errors), batch.sizes, batch.nodes[: batch.starts[-1], 0]
+            prices = np.add.reduceat(self.prices[codes], batch.starts[:-1])
+            costs = np.where(sizes <= room, fits + scale * prices, np.inf)
+            rounds.append(_Screened(sites, sizes, prices, costs))
             order = np.argsort(costs, kind="stable")[: settings.BEAM_POOL]
             # Candidates that fit exactly alike are one function, spelled differently.
             _, firsts = np.unique(fits[order].round(settings.SAME_FIT_DECIMALS), return_index=True)
             order = order[np.sort(firsts)[: settings.BEAM]]
             order = order[: max(1, np.count_nonzero(costs[order] < np.inf))]
             parents = sites[order]
-        return parents, sizes[order], costs[order]
+        return [*rounds, rounds[-1].at(order)]
+
+    def _to_tune(self, rounds: list[_Screened]) -> _Screened:
+        """Screening is unkind to a term whose constants are a guess, so such terms get more tries.
+
+        The best few get one, and so may the best guess of each cheap shape.
+        """
+        literal = self.terms.table.literal
+        has_constants = (rounds[-1].codes() == literal).any(axis=1)
+        has_constants[0] = True
+        best = rounds[-1].at(np.flatnonzero(has_constants)[: settings.TUNED])
+        if not self.n_shapes:
+            return best
+        pool = _Screened.joined(rounds[:-1])
+        ranks = pool.prices + settings.SHAPE_FIT * (pool.costs - pool.prices)
+        pool = pool.at(np.argsort(ranks, kind="stable")[: settings.SHAPE_POOL])
+        codes = pool.codes()
+        usable = np.flatnonzero((codes == literal).any(axis=1) & (pool.costs < np.inf))
+        # Terms of the same symbols, in whatever order, count as one shape.
+        _, firsts = np.unique(
+            np.sqrt(np.pi + codes[usable]).sum(axis=1).round(9), return_index=True
+        )
+        return _Screened.joined([best, pool.at(usable[np.sort(firsts)[: self.n_shapes]])])
 
     def _stays_in_range(self, model: Model) -> bool:
         if self.probes is None or model.error == np.inf:
             return True
-        return stays_in_range(model.values, self.terms.values(model.terms, self.probes))
+        return not straying(model.values, self.terms.values(model.terms, self.probes))
 
     def step(self, model: Model, slot: int) -> Model:
         """Search for a better term at `slot`, which is a new one if it is past the last."""
@@ -168,23 +223,20 @@ class Climber:
         # Now and then a term is sought afresh, or a poor one could hold its place for good.
         is_new = slot >= len(model.terms) or self.rng.random() < settings.AFRESH_SHARE
         parents = np.concatenate([seeds, donors]) if is_new else donors[[slot - self.n_free]]
-        sites, sizes, costs = self._beam(parents, donors, sample, basis, room)
-        if costs[0] == np.inf:
+        rounds = self._beam(parents, donors, sample, basis, room)
+        if rounds[-1].costs[0] == np.inf:
             return model
 
-        # Screening is unkind to a term whose constants are a guess, so such terms get more tries.
-        in_use = np.arange(self.terms.length) < sizes[:, None]
-        has_constants = ((sites[:, :, CODE] == table.literal) & in_use).any(axis=1)
-        has_constants[0] = True
-        tried = np.flatnonzero(has_constants)[: settings.TUNED]
-        errors, genes = self.terms.tuned(others, sites[tried], sample, settings.SAMPLE_ITERATIONS)
+        sites, sizes, prices, _ = self._to_tune(rounds)
+        iterations = settings.SAMPLE_ITERATIONS[self.n_shapes > 0]
+        errors, genes = self.terms.tuned(others, sites, sample, iterations)
         if self.objective.loss.is_regression:
             errors = np.log(np.maximum(errors, self.objective.floor))
-        for index in np.argsort(errors + self.price * sizes[tried])[: settings.JUDGED]:
-            lengths = [*map(len, others), sizes[tried[index]]]
+        for index in np.argsort(errors + prices)[: settings.JUDGED]:
+            lengths = [*map(len, others), sizes[index]]
             terms = [gene[:n] for gene, n in zip(genes[index], lengths)]
             found = self.polished(terms, model.outputs, problem)
-            if self.cost(found) >= self.cost(model) - settings.LEAST_GAIN * self.price:
+            if self.cost(found) >= self.cost(model) - settings.LEAST_GAIN * self.term_price:
                 break
             if self._stays_in_range(found):
                 return found
@@ -252,13 +304,14 @@ def mutClimb(
     max_size = layout.genes * (layout.length + settings.TERM_OVERHEAD)
     column_of, weights = runner.data.column_of(table.inputs), np.square(problem.root_weights)
     climber = Climber(
-        Terms(table, layout.length, column_of, Budget(), runner.n_threads),
+        terms := Terms(table, layout.length, column_of, Budget(), runner.n_threads),
         Objective(SQUARED_ERROR, problem.columns, problem.targets[0], weights),
         grammar_of(Constraints(table, max_size, forbidden or {}, len(weights))),
         np.random.default_rng(seed_from(rng)),
         max_terms=layout.genes,
         max_size=max_size,
-        price=float(parsimony),
+        prices=np.full(len(terms.table.entries), float(parsimony)),
+        term_price=settings.TERM_OVERHEAD * parsimony,
     )
     with np.errstate(all="ignore"):
         # A repair can make a gene longer than its place, and then it is left out.
@@ -268,8 +321,8 @@ def mutClimb(
         model = climber.fitted([gene for gene, finite in zip(genes, usable) if finite])
         for _ in range(whole_number("steps", steps, 1)):
             model = climber.step(model, climber.next_slot(model, set()) or 0)
-    terms = [[(int(code), value) for code, value in term] for term in model.terms]
-    terms += [[(table.literal, 0.0)]] * (layout.genes - len(terms))
-    write_genes(individual, dict(enumerate(terms)))
+    found = [[(int(code), value) for code, value in term] for term in model.terms]
+    found += [[(table.literal, 0.0)]] * (layout.genes - len(found))
+    write_genes(individual, dict(enumerate(found)))
     make_weights_stale(individual)
     return (individual,)

@@ -45,12 +45,16 @@ def _is_well_nested(sites: np.ndarray, forbidden: np.ndarray, symbols: np.ndarra
 
 class Constraints:
     def __init__(
-        self, table: SymbolTable, max_size: int, forbidden: Mapping[str, Sequence[str]], n_rows: int
+        self,
+        table: SymbolTable,
+        max_size: int,
+        forbidden: Mapping[str, Sequence[str]],
+        n_cases: float,
     ) -> None:
         if table.n_functions >= MAX_FUNCTIONS or not table.inputs:
             raise ValueError(f"editing needs an input, and fewer than {MAX_FUNCTIONS} functions")
         self.table, self.max_size = table, max_size
-        self.max_constants = max(2, n_rows // settings.ROWS_PER_CONSTANT)
+        self.max_constants = max(2, 1 + int(n_cases) // settings.ROWS_PER_CONSTANT)
         # For each function, a bit for each function that may not appear inside it.
         self.forbidden = np.zeros(table.n_functions, np.int64)
         for outer, inner in forbidden.items():
@@ -66,13 +70,5 @@ class Constraints:
         sites = np.array(to_prefix(expression))
         return _is_well_nested(sites, self.forbidden, self.table.symbols)
 
-    def allow_size(self, expression: Expression) -> bool:
-        n_constants = sum(code == self.table.literal for code, _ in to_prefix(expression))
-        return expression.size <= self.max_size and n_constants <= self.max_constants
-
-
-def stays_in_range(values: np.ndarray, probed: np.ndarray) -> bool:
-    """Tell whether each row of `probed` stays near the range of that row of `values`."""
-    low, high = values.min(axis=1), values.max(axis=1)
-    slack = settings.RANGE_SLACK * (high - low)
-    return bool(np.all((probed.min(axis=1) >= low - slack) & (probed.max(axis=1) <= high + slack)))
+    def allow_size(self, size: int, n_measured: int) -> bool:
+        return size <= self.max_size and n_measured <= self.max_constants

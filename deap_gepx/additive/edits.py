@@ -4,6 +4,7 @@ New constants are either simple numbers or take their scale from the data: to sh
 subexpression, an edit looks at its values on two random rows.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,10 @@ _EDITS, _ARITHMETIC = settings.EDITS.cumsum(axis=1), settings.ARITHMETIC.cumsum(
 
 
 def grammar_of(
-    constraints: Constraints, wrapper: int = -1, scaled: float = settings.SCALED
+    constraints: Constraints,
+    wrapper: int = -1,
+    scaled: float = settings.SCALED,
+    without: Collection[int] = (),
 ) -> np.ndarray:
     table = constraints.table
     grammar: Any = np.zeros(1, GRAMMAR)
@@ -44,7 +48,7 @@ def grammar_of(
     for name in ("add", "sub", "mul", "div", "pow", "square"):
         grammar[name] = drawn.get(name, drawn.get("pdiv", -1) if name == "div" else -1)
     special = {int(grammar[name][0]) for name in ("add", "sub", "mul", "div", "pow")}
-    ordinary = [code for code in range(table.n_functions) if code not in special]
+    ordinary = [code for code in range(table.n_functions) if code not in {*special, *without}]
     for name, arities in (("unary", {1}), ("other", range(2, table.max_arity + 1))):
         codes = [c for c in ordinary if table.arities[c] in arities]
         grammar[f"n_{name}"], grammar[name][0, : len(codes)] = len(codes), codes

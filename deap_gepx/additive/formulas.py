@@ -1,73 +1,81 @@
-"""Whole formulas in the units of the data: fitting them, tidying them and finding their poles."""
+"""Whole formulas in the units of the data: fitting them, and measuring their descriptions."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from deap_gepx._checks import FLOAT64
 from deap_gepx.additive import settings
 from deap_gepx.additive.constraints import Constraints
+from deap_gepx.additive.description import Code, Form, constants_nats, prior_scales
+from deap_gepx.additive.hazards import Hazards, hazard_nats
 from deap_gepx.additive.objective import Objective
-from deap_gepx.additive.simple_numbers import simple_near
+from deap_gepx.additive.runner import FormulaRunner, with_free
+from deap_gepx.additive.shrinkage import distinctness, ridge
+from deap_gepx.additive.simple_numbers import simple_nats
+from deap_gepx.additive.terms import orthogonalise
 from deap_gepx.algorithms.budget import Budget
-from deap_gepx.engine.fitting.marquardt import fit_constants
-from deap_gepx.engine.tiles import interpret
 from deap_gepx.ir.algebra import Algebra
 from deap_gepx.ir.batch import Batch
-from deap_gepx.ir.expression import Expression, from_batch, from_prefix, to_batch, to_prefix
+from deap_gepx.ir.expression import Expression, from_batch, rewritten, to_batch
 from deap_gepx.ir.parser import Unspellable
 
 
 class Formula(NamedTuple):
     expression: Expression
+    # The noise model that it is fitted under, as an index, and its fit there.
+    noise: int
     error: float
-    has_pole: bool = False
+    deviance: float
+    length: float
+    has_pole: bool
+    # For each measured constant, its node and the scale of the prior that shrank it, or infinity.
+    measured: tuple[int, ...]
+    shrinkage: tuple[float, ...]
+    is_start: bool = False
     is_tidy: bool = False
 
     @property
     def size(self) -> int:
         return self.expression.size
 
+    @property
+    def is_shrunk(self) -> bool:
+        return min(self.shrinkage, default=math.inf) < math.inf
+
 
 class FormulaFitter:
-    """Works on the formulas of one objective. `n_cases` is how much evidence its rows are."""
+    """`objectives` are the same rows under each noise model."""
 
     def __init__(
-        self, objective: Objective, n_cases: float, constraints: Constraints, budget: Budget
+        self, objectives: Sequence[Objective], constraints: Constraints, budget: Budget
     ) -> None:
-        self.objective, self.n_cases = objective, n_cases
-        self._constraints, self._budget, self._table = constraints, budget, constraints.table
-        self.algebra, self._column_of = Algebra(self._table), np.arange(len(self._table.inputs))
+        self.objectives, self.constraints, self.table = objectives, constraints, constraints.table
+        self.columns, self.runner = objectives[0].columns, FormulaRunner(self.table, budget)
+        self.algebra, self.code = Algebra(self.table), Code(self.table)
+        idle = np.flatnonzero(np.ptp(self.columns, axis=1) == 0).tolist()
+        self._idle = {
+            self.table.n_functions + k: self.algebra.number(self.columns[k, 0]) for k in idle
+        }
+        self.hazards = Hazards(self.runner, self.columns)
 
-    def _run(self, batch: Batch, columns: np.ndarray) -> np.ndarray:
-        node_rows = len(batch.nodes) * columns.shape[1]
-        self._budget.work += settings.FORMULA_RUN_WORK + node_rows / settings.NODE_ROWS
-        kernels = self._table.row_kernels(FLOAT64, "a search that samples rows")
-        return interpret(batch, kernels, columns, self._column_of, keep_outputs=True)[1][0, 0]
+    @functools.cached_property
+    def _distinctness(self) -> float:
+        return distinctness(self.columns)
 
-    def outputs(self, formula: Formula, columns: np.ndarray) -> np.ndarray:
-        return self._run(to_batch(formula.expression, self._table), columns)
+    def program(self, formula: Formula) -> Batch:
+        return to_batch(formula.expression, self.table)
 
-    def _tune(self, batch: Batch, iterations: int) -> float:
-        """Tune in place, and return the error."""
-        objective = self.objective
-        outputs = self._run(batch, objective.columns)
-        error = objective.error(outputs)
-        rounds = 1 if objective.loss.is_quadratic else settings.FORMULA_REWEIGHTINGS
-        for _ in range(rounds if iterations and error < np.inf else 0):
-            before, problem = batch.values.copy(), objective.problem(outputs)
-            fit_constants(batch, problem, self._column_of, 0, iterations, settings.TOLERANCE)
-            node_rows = iterations * len(batch.nodes) * len(outputs)
-            self._budget.work += settings.FORMULA_TUNE_WORK + node_rows / settings.NODE_ROWS
-            outputs = self._run(batch, objective.columns)
-            reached = objective.error(outputs)
-            if not reached < error:
-                batch.values[:] = before
-                break
-            error = reached
-        return error
+    def outputs(self, formula: Formula) -> np.ndarray:
+        return self.runner.outputs(self.program(formula), self.columns)
+
+    def misfit(self, formula: Formula) -> float:
+        return self.objectives[formula.noise].misfit(formula.deviance)
+
+    def unexplained(self, formula: Formula) -> float:
+        return self.objectives[formula.noise].unexplained(formula.deviance)
 
     def spelled(self, expression: Expression) -> Expression | None:
         """Spell an expression, unless the set lacks a function or forbids a nesting."""
@@ -75,108 +83,118 @@ class FormulaFitter:
             spelled = self.algebra.spelled(expression)
         except Unspellable:
             return None
-        return spelled if self._constraints.allow_nesting(spelled) else None
+        return spelled if self.constraints.allow_nesting(spelled) else None
 
-    def _tunable(self, expression: Expression) -> Batch:
-        """Return a program in which the exponents that are whole or halves stay as they are."""
-        table, nodes, values, *_ = batch = to_batch(expression, self._table)
-        exponents = nodes[nodes[:, 0] == table.builtin_codes.get("pow"), 2]
-        is_fixed = (nodes[exponents, 0] == table.literal) & (values[exponents] % 0.5 == 0)
-        nodes[exponents[is_fixed], 1] = -1
-        return batch
+    def tunable(self, batch: Batch, keeps_simple: bool) -> Batch:
+        """Hold fast zeros, exponents that are whole or halves, and perhaps all simple numbers."""
+        nodes, values, table = batch.nodes, batch.values, self.table
+        is_free = (nodes[:, 0] == table.literal) & (values != 0)
+        powers = np.flatnonzero(nodes[:, 0] == table.builtin_codes.get("pow"))
+        exponents = nodes[powers, 2] + batch.starts[batch.starts.searchsorted(powers, "right") - 1]
+        is_free[exponents] &= values[exponents] % 0.5 != 0
+        free = np.flatnonzero(is_free).tolist()
+        if keeps_simple:
+            free = [node for node in free if simple_nats(values[node], node in exponents) is None]
+        return with_free(batch, free)
 
-    def fitted(self, expression: Expression, iterations: int) -> Formula | None:
-        """Simplify, spell and tune an expression. Return None if it cannot be used."""
-        self._budget.work += settings.ALGEBRA_WORK
+    def fitted(
+        self,
+        expression: Expression,
+        iterations: int,
+        noise: int | None = None,
+        keeps_simple: bool = False,
+    ) -> Formula | None:
+        """Simplify, spell and tune an expression. Return None if it cannot be used.
+
+        The noise model is by default that which suits it best as it comes.
+        """
+        self.runner.budget.work += settings.ALGEBRA_WORK
+        if self._idle:  # an input that never changes is a number
+            expression = rewritten(expression, lambda part: self._idle.get(part.code, part))
         spelled = self.spelled(self.algebra.simplified(expression)) or self.spelled(expression)
-        if spelled is None or spelled.size > self._constraints.max_size + settings.UNTIDY_EXCESS:
+        if spelled is None or spelled.size > self.constraints.max_size + settings.UNTIDY_EXCESS:
             return None
-        error = self._tune(batch := self._tunable(spelled), iterations)
-        return Formula(from_batch(batch)[0], error) if error < np.inf else None
+        program = self.tunable(to_batch(spelled, self.table), keeps_simple)
+        return self._tuned(program, iterations, noise)
+
+    def as_given(self, expression: Expression, noise: int, nats: float) -> Formula | None:
+        """Tune a user's formula in its own form. A 1 stays if other constants can do its work.
+
+        Its form costs at most `nats`.
+        """
+        program = self.tunable(to_batch(expression, self.table), keeps_simple=False)
+        nodes, values = program.nodes, program.values
+        free = np.flatnonzero((nodes[:, 0] == self.table.literal) & (nodes[:, 1] >= 0))
+        order = np.argsort(np.abs(values[free]) == 1, kind="stable")
+        slopes = self.runner.derivatives(program, free.tolist(), self.columns)[order]
+        is_needed = orthogonalise(np.vstack([slopes, self.columns[:1]])).diagonal()[:-1] > 0
+        is_needed |= np.abs(values[free[order]]) != 1
+        program = with_free(program, free[order][is_needed].tolist())
+        return self._tuned(program, settings.FINAL_ITERATIONS, noise, nats)
+
+    def _tuned(
+        self, program: Batch, iterations: int, noise: int | None, given_nats: float | None = None
+    ) -> Formula | None:
+        outputs = self.runner.outputs(program, self.columns)
+        if not np.isfinite(outputs).all():
+            return None
+        if noise is None:
+            misfits = [each.misfit(each.deviance(each.error(outputs))) for each in self.objectives]
+            noise = int(np.argmin(misfits))
+        objective = self.objectives[noise]
+        outputs = self.runner.tune(program, objective, outputs, iterations)
+        form = self.code.form(program)
+        if given_nats is not None:
+            free = np.flatnonzero(program.nodes[:, 0] == self.table.literal)
+            measured = free[program.nodes[free, 1] >= 0].tolist()
+            form = form._replace(
+                nats=min(form.nats, given_nats), measured=measured, subset_nats=0.0
+            )
+        # Classes that can be separated would otherwise get infinite odds.
+        shrinks = not objective.loss.is_regression
+        formula = self._described(program, form, noise, outputs, shrinks)
+        return formula and formula._replace(is_start=given_nats is not None)
 
     def shrunk(self, formula: Formula) -> Formula | None:
-        """Return the best smaller formula that setting one constant to 0 or ±1 gives, if any."""
-        prefix, table, found = to_prefix(formula.expression), self._table, []
-        for at, (code, value) in enumerate(prefix):
-            for simple in (0.0, math.copysign(1.0, value)) if code == table.literal else ():
-                changed = from_prefix((*prefix[:at], (code, simple), *prefix[at + 1 :]), table)
-                found.append(self.fitted(changed, settings.SHRINK_ITERATIONS))
-        smaller = [each for each in found if each is not None and each.size < formula.size]
-        return min(smaller, key=lambda each: each.error, default=None)
+        """Return it with one prior for all its weights, which draws them towards 0."""
+        program = self.program(formula)
+        form, outputs = self.code.form(program), self.outputs(formula)
+        if len(form.weights) < settings.LEAST_SHRUNK:
+            return None
+        found = self._described(program, form, formula.noise, outputs, shrinks=True)
+        return found and found._replace(is_tidy=True)
 
-    def _may_replace(self, value: float, simple: float, before: float, after: float) -> bool:
-        """Judge by the errors with each whether a constant can be taken to be a simple number."""
-        objective = self.objective
-        chi_squared = self.n_cases * (objective.deviance(after) - objective.deviance(before))
-        if simple == 0:
-            is_precise = before < settings.PRECISE * objective.baseline
-            return chi_squared <= math.log(self.n_cases) * (1 + is_precise)
-        distance = abs(simple / value - 1)
-        moved = math.sqrt(max(chi_squared, settings.LEAST_CHI_SQUARED))
-        if simple % 0.5 and distance > settings.FRACTION_DISTANCE * moved:
-            return False
-        is_close = distance < settings.CLOSE
-        return chi_squared <= (settings.CLOSE_CHI_SQUARED if is_close else settings.FAR_CHI_SQUARED)
-
-    def tidied(self, formula: Formula) -> Formula:
-        """Replace each constant by 0 or a simple number, if the data cannot tell the difference."""
-        deviance, batch = self.objective.deviance, self._tunable(formula.expression)
-        is_exact = int(formula.error <= settings.NEARLY_EXACT * self.objective.floor)
-        error = self._tune(batch, settings.TIDY_ITERATIONS[is_exact])
-        free = np.flatnonzero((batch.nodes[:, 0] == self._table.literal) & (batch.nodes[:, 1] >= 0))
-
-        def distance(node: int) -> float:
-            value = batch.values[node]
-            return min(abs(value - simple) / max(abs(simple), 1) for simple in simple_near(value))
-
-        for node in sorted(free.tolist(), key=distance):
-            value = batch.values[node]
-            for simple in simple_near(value):
-                trial = batch._replace(nodes=batch.nodes.copy(), values=batch.values.copy())
-                trial.values[node], trial.nodes[node, 1] = simple, -1
-                reached = self._tune(trial, settings.TRIAL_ITERATIONS[is_exact])
-                if self._may_replace(value, simple, error, reached):
-                    batch, error = trial, reached
-                    break
-        snapped = Formula(from_batch(batch)[0], error)
-        shorter = self.fitted(snapped.expression, iterations=0) or snapped
-        is_worse = deviance(shorter.error) > deviance(error) + settings.FORMULA_GAIN
-        best = snapped if is_worse or shorter.size > snapped.size else shorter
-        # Constants that have merged may now be simple, or removable, themselves.
-        return self.tidied(best) if best.size < formula.size else best._replace(is_tidy=True)
-
-    def _divisors(self, batch: Batch) -> Iterator[int]:
-        """Yield the nodes at whose changes of sign the formula may be infinite."""
-        suspects: set[int] = set()
-        for node, (code, *operands) in reversed(list(enumerate(batch.nodes.tolist()))):
-            if node in suspects:
-                yield node
-            if record := self._table.records.get(code):
-                suspects.update(operands[k] for k in record.zeros if node in suspects)
-                suspects.update(() if record.pole is None else [operands[record.pole]])
-                if record.flips_at_poles or record.builtin is None:
-                    yield node
-
-    def has_pole(self, formula: Formula, probes: np.ndarray) -> bool:
-        """Tell whether a formula blows up between the rows.
-
-        Wherever a divisor changes sign from one row to another, bisection finds its zero. The
-        formula is tried there, and on `probes`.
-        """
-        batch, columns = to_batch(formula.expression, self._table), self.objective.columns
-        outputs = self._run(batch, columns)
-        points, count = [probes], settings.BISECTED
-        for node in set(self._divisors(batch)):
-            inner = batch._replace(outputs=np.array([[node]], np.int32))
-            values = self._run(inner, columns)
-            low, high = np.flatnonzero(values < 0)[:count], np.flatnonzero(values > 0)[:count]
-            if len(low) and len(high):
-                a, b = (columns.take(np.resize(side, count), axis=1) for side in (low, high))
-                for _ in range(settings.HALVINGS):
-                    middle = (a + b) / 2
-                    is_low = self._run(inner, middle) < 0
-                    a, b = np.where(is_low, middle, a), np.where(is_low, b, middle)
-                points.append(a + settings.BESIDE * (b - a))
-        found = self._run(batch, np.concatenate(points, axis=1))
-        reach = settings.POLE_REACH * (outputs.max() - outputs.min()) + 1e-9 * np.abs(outputs).max()
-        return bool(np.any((found > outputs.max() + reach) | (found < outputs.min() - reach)))
+    def _described(
+        self, program: Batch, form: Form, noise: int, outputs: np.ndarray, shrinks: bool
+    ) -> Formula | None:
+        objective, nats, measured = self.objectives[noise], form.nats, form.measured
+        self.runner.budget.work += settings.DESCRIPTION_WORK
+        shrinkage = np.full(len(measured), np.inf)
+        slopes = self.runner.derivatives(program, measured, self.columns)
+        if shrinks and form.weights:
+            at = np.searchsorted(measured, form.weights)
+            linear = form.weights + form.intercept
+            terms = slopes[np.searchsorted(measured, linear)]
+            fit = ridge(objective, terms, program.values[linear], len(at), outputs)
+            self.runner.budget.work += fit.work
+            program.values[linear], shrinkage[at] = fit.weights, fit.scales
+            outputs = self.runner.outputs(program, self.columns)
+            slopes = self.runner.derivatives(program, measured, self.columns)
+            # Inputs that go together can stand in for each other, so choosing among them says less.
+            saved = form.subset_nats * (1 - self._distinctness**settings.STAND_IN_POWER)
+            nats += fit.nats - saved - settings.STAND_IN_NATS * len(at) * (1 - self._distinctness)
+        error, deviance = objective.error(outputs), objective.deviance_of(outputs)
+        if error == math.inf:
+            return None
+        unexplained, values = objective.unexplained(deviance), program.values[measured]
+        slopes *= objective.root_information(outputs, deviance)
+        signal = math.sqrt(objective.n_cases * max(1 / unexplained - 1, 0))
+        is_own = shrinkage == np.inf
+        scales = np.where(is_own, prior_scales(values, slopes, signal), shrinkage)
+        nats += constants_nats(values, scales, slopes) + settings.SIZE_NATS * is_own.sum()
+        has_pole, strays = self.hazards.of(program)
+        nats += hazard_nats(has_pole, strays, objective.n_cases, unexplained)
+        if not abs(length := objective.misfit(deviance) + nats) < math.inf:
+            return None
+        fit_there = noise, error, deviance, float(length), has_pole
+        return Formula(from_batch(program)[0], *fit_there, tuple(measured), tuple(shrinkage))

@@ -12,26 +12,33 @@ from typing import NamedTuple
 import numpy as np
 
 from deap_gepx.additive import settings
-from deap_gepx.additive.choice import choose, tidy_front
+from deap_gepx.additive.archive import Archive
+from deap_gepx.additive.choice import candidates, finished, tidy
 from deap_gepx.additive.constraints import Constraints
+from deap_gepx.additive.noise import ErrorBars, noise_models
 from deap_gepx.additive.objective import Objective
-from deap_gepx.additive.sample import canonical_sample
-from deap_gepx.additive.search import Archive, Search, Task
+from deap_gepx.additive.offers import Task
+from deap_gepx.additive.rivals import among_rivals, joint_errors
+from deap_gepx.additive.sample import Sample, Table, canonical_sample
+from deap_gepx.additive.search import Search
 from deap_gepx.additive.simple_numbers import formula_text
+from deap_gepx.additive.uncertainty import Uncertainty, uncertainty_of
 from deap_gepx.algorithms.budget import Budget, say
 from deap_gepx.algorithms.workers import Workers
 from deap_gepx.engine.program import Program
-from deap_gepx.evaluation.losses import SQUARED_ERROR, Loss
-from deap_gepx.ir.expression import Expression, to_batch
+from deap_gepx.evaluation.losses import SQUARED_ERROR, LogLoss, Loss
+from deap_gepx.ir.expression import Expression
 from deap_gepx.primitives.table import SymbolTable
 
+# The fields of a row of the estimators' front.
+_Point = tuple[int, float, Program, bool, float, bool, str, Uncertainty]
 _warm: weakref.WeakSet[SymbolTable] = weakref.WeakSet()
 
 
 class Found(NamedTuple):
-    """The size, error, program and pole of each point of a trade-off, and the one to use."""
+    """The points of a trade-off, the one to use, and the output that suits an unknown row."""
 
-    rows: list[tuple[int, float, Program, bool]]
+    rows: list[_Point]
     chosen: int
     constant: float
 
@@ -43,72 +50,135 @@ def _explore(task: Task, archive: Archive, work: float, seconds: float, seed: in
     return search.archive
 
 
+def mean_losses(programs: Sequence[Program], loss: Loss, table: Table) -> list[float]:
+    """Return each program's mean loss, a block of rows at a time. It is infinite if one fails."""
+    totals, (columns, y, weights, sigma) = np.zeros(len(programs)), table
+    for start in range(0, len(y), settings.BLOCK_ROWS):
+        rows: np.ndarray | slice = slice(start, start + settings.BLOCK_ROWS)
+        rows = rows if weights[rows].all() else start + np.flatnonzero(weights[rows])
+        if len(target := y[rows].astype(float)):
+            own = loss if sigma is None else ErrorBars(loss, sigma[rows])
+            block, shares = np.ascontiguousarray(columns[:, rows]), weights[rows]
+            with np.errstate(all="ignore"):
+                totals += [np.einsum("i,i", shares, own(each(*block), target)) for each in programs]
+    return np.where(np.isfinite(totals), totals / weights.sum(), np.inf).tolist()
+
+
 @dataclasses.dataclass(kw_only=True)
 class SearchPlan:
     """How to search. The options are the estimators', checked."""
 
     table: SymbolTable
     loss: Loss
+    noise: str
     max_size: int
     forbidden: Mapping[str, Sequence[str]]
+    # The user's own formulas.
+    starts: Sequence[Expression]
     n_islands: int
     n_threads: int
     executor: Executor | None
     verbose: bool
+    progress: bool | None
+    was_interrupted: bool = False
 
     def fronts(
         self,
-        X: np.ndarray,
-        targets: Sequence[np.ndarray],
-        weights: np.ndarray,
-        starts: Sequence[Sequence[Expression]],
+        table: Table,
+        n_classes: int,
+        earlier: Sequence[Sequence[Expression]],
         budget: Budget,
         seed: int,
     ) -> list[Found]:
-        """Return a front for each target. They share the budget."""
+        """Return a front for a target, for the second of two classes, or for each of more.
+
+        With classes, the table's target holds their numbers.
+        """
         with np.errstate(all="ignore"):
             if budget.max_time < math.inf and (seconds := self._warm_up()) > budget.max_time / 2:
                 budget.max_time += seconds  # compiling is no part of the search
-            found, work = [], budget.max_work / len(targets)
-            for index, (target, own) in enumerate(zip(targets, starts)):
-                task = self._task(self.loss, X.T, target, weights)
-                if task.objective.baseline == math.inf:
-                    raise ValueError("the loss must be finite on every row for the mean of y")
-                search = Search(task, Budget(callback=_reporter() if self.verbose else None))
-                for expression in own:
-                    search.start_from(expression)
-                seconds = (budget.max_time - budget.seconds) / (len(targets) - index)
-                # Scoring the front on rows that the search has not seen takes time too.
-                spare = settings.SECONDS_PER_ROW * len(X) * (len(X) > len(task.objective.target))
-                start = search.budget.seconds - spare
-                search.budget.max_time = start + seconds * (1 - settings.TIDYING_TIME)
-                self._explore(search, work, seed + index)
-                search.budget.max_time, search.budget.max_work = start + seconds, math.inf
-                found.append(self._found(search, X, target, weights))
-        return found
+            sample = canonical_sample(table, has_classes=n_classes > 0)
+            codes = [None] if not n_classes else range(n_classes == 2, n_classes)
+            searches = [self._begun(sample, *pair) for pair in zip(codes, earlier)]
+            with budget.progress_bar(100, self.progress, self.verbose, unit="%"):
+                try:
+                    self._search(searches, len(table.target) - len(sample.counts), budget, seed)
+                except KeyboardInterrupt:
+                    self.was_interrupted = True
+            if n_classes > 2:
+                for index in list(range(n_classes)) * settings.LAST_TURNS:
+                    searches[index] = among_rivals(searches, index)
+            else:
+                searches[0] = finished(searches[0], sample.counts)
+                table = table._replace(target=table.target == 1) if n_classes else table
+            return [self._found(search, searches, sample, table) for search in searches]
 
-    def _task(self, loss: Loss, columns: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Task:
-        columns, y, weights, n_cases = canonical_sample(columns, y, weights)
-        constraints = Constraints(self.table, self.max_size, self.forbidden, len(y))
-        return Task(Objective(loss, columns, y, weights), n_cases, constraints, self.n_threads)
+    def _search(self, searches: list[Search], n_unseen: int, budget: Budget, seed: int) -> None:
+        """Give each search its share of the budget."""
+        count = len(searches)
+        # Scoring the front on rows that the search has not seen takes time too.
+        left = max(budget.max_time - budget.seconds, settings.LEAST_TIME * budget.max_time)
+        left = max(left - settings.SECONDS_PER_ROW * n_unseen, settings.LEAST_TIME * left)
+        halfway, end = budget.seconds + left / 2, budget.seconds + left
+        for turn in range(settings.LINEAR_TURNS * count * (count > 1)):
+            if budget.seconds < halfway:
+                searches[turn % count].budget.max_work = budget.max_work / count / 2
+                searches[turn % count] = among_rivals(searches, turn % count, 1)
+                searches[turn % count].try_linear(every_size=False)
+        for index in range(count):
+            if count > 1:
+                searches[index] = among_rivals(searches, index, settings.CARRIED)
+                searches[index].begin()
+                searches[index].start_from(searches[index].archive.best.expression)
+            own, seconds = searches[index].budget, (end - budget.seconds) / (count - index)
+            own.callback, started = self._reporter(budget, index, count), own.seconds
+            own.max_time = started + seconds * (1 - settings.TIDYING_TIME)
+            own.max_work = budget.max_work / count
+            self._explore(searches[index], seed + index)
+            own.max_time, own.max_work = started + seconds, math.inf
+            tidy(searches[index])
+
+    def _task(self, loss: Loss, sample: Sample, code: int | None = None) -> Task:
+        (columns, y, weights, sigma), n_cases = sample.table, float(sample.counts.sum())
+        if code is not None:
+            n_cases = sample.cases_for(y := (y == code).astype(np.float64))
+        losses = noise_models(loss, self.noise, y, sigma)
+        objectives = [Objective(own, columns, y, weights, n_cases) for own in losses]
+        constraints = Constraints(self.table, self.max_size, self.forbidden, sample.counts.sum())
+        return Task(objectives, constraints, self.n_threads)
+
+    def _begun(self, sample: Sample, code: int | None, earlier: Sequence[Expression]) -> Search:
+        search = Search(self._task(self.loss, sample, code), Budget())
+        search.begin()
+        for expression in self.starts:
+            search.keep_as_given(expression)
+        for expression in (*self.starts, *earlier):
+            search.start_from(expression)
+        return search
 
     def _warm_up(self) -> float:
         """Load or compile every kernel by a tiny search, and return the seconds that it took."""
-        budget, n_rows = Budget(max_work=settings.WARM_UP_WORK), settings.WARM_UP_ROWS
+        budget, n_rows = Budget(), settings.WARM_UP_ROWS
         if self.table not in _warm:
             values = np.random.default_rng(0).uniform(1, 2, (len(self.table.inputs) + 1, n_rows))
-            task = self._task(SQUARED_ERROR, values[1:], values[0], np.ones(n_rows))
-            Search(dataclasses.replace(task, n_cases=n_rows**2), budget).run(0)
+            sample = canonical_sample(Table(values[1:], values[0], np.ones(n_rows)))
+            search = Search(
+                self._task(SQUARED_ERROR, sample._replace(counts=n_rows * sample.counts)), budget
+            )
+            search.begin()
+            budget.max_work = budget.work + settings.WARM_UP_WORK
+            search.run(0)
+            finished(search, sample.counts)
             _warm.add(self.table)
         return budget.seconds
 
-    def _explore(self, search: Search, work: float, seed: int) -> None:
+    def _explore(self, search: Search, seed: int) -> None:
         """Share out the work and the time among islands, which pool their archives in rounds."""
         budget = search.budget
         if self.n_islands == 1 and self.executor is None:
-            budget.max_work = budget.work + work
             return search.run(seed)
-        seeds, work = random.Random(seed), work / (settings.ISLAND_ROUNDS * self.n_islands)
+        share = budget.max_work / settings.ISLAND_ROUNDS
+        seeds, work = random.Random(seed), share / self.n_islands
         with Workers(self.executor, search.task) as workers:
             waves = math.ceil(self.n_islands / workers.count)
             for rounds_left in range(settings.ISLAND_ROUNDS, 0, -1):
@@ -116,44 +186,43 @@ class SearchPlan:
                 islands = [(search.archive, work, seconds)] * self.n_islands
                 for archive in workers.run_islands(_explore, islands, seeds):
                     search.archive.merge(archive)
+                budget.work += share if share < math.inf else 0
                 if budget.call_back(search) or search.is_exact:
                     break
 
-    def _found(self, search: Search, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Found:
-        formulas = tidy_front(search)
-        chosen, errors = choose(search, formulas), [formula.error for formula in formulas]
-        programs = [Program(to_batch(formula.expression, self.table)) for formula in formulas]
-        if len(search.objective.target) >= settings.MAX_ROWS:
-            errors = self._errors(programs, X, y, weights)
-            while errors[chosen] == math.inf:  # it fails on a row outside the sample
-                chosen = max(k for k in range(chosen) if not formulas[k].has_pole)
-        rows = [(f.size, e, p, f.has_pole) for f, e, p in zip(formulas, errors, programs)]
-        return Found(rows, chosen, search.objective.constant)
+    def _reporter(self, whole: Budget, index: int, count: int) -> Callable[[Search], None]:
+        """Return a callback that moves the progress bar, and if verbose prints each improvement."""
+        least = math.inf
 
-    def _errors(
-        self, programs: list[Program], X: np.ndarray, y: np.ndarray, weights: np.ndarray
-    ) -> list[float]:
-        """Return each program's mean loss on all rows, a block at a time."""
-        totals = np.zeros(len(programs))
-        for start in range(0, len(X), settings.BLOCK_ROWS):
-            if len(rows := start + np.flatnonzero(weights[start : start + settings.BLOCK_ROWS])):
-                columns = np.ascontiguousarray(X[rows].T)
-                objective = Objective(self.loss, columns, y[rows].astype(float), weights[rows])
-                errors = [objective.error(program(*columns)) for program in programs]
-                totals += weights[rows].sum() * np.array(errors)
-        return (totals / weights.sum()).tolist()
+        def report(search: Search) -> None:
+            nonlocal least
+            best, own = search.archive.best, search.budget
+            done = max((index + own.work / own.max_work) / count, whole.seconds / whole.max_time)
+            whole.show(int(100 * min(done, 1)), best.error)
+            if self.verbose and best.length < least:
+                least, text = best.length, formula_text(search.fitter.program(best))
+                say(f"{whole.seconds:6.2f} s  error {best.error:<10.4g} {text}")
 
+        return report
 
-def _reporter() -> Callable[[Search], None]:
-    """Return a callback that prints each improvement."""
-    least = math.inf
-
-    def report(search: Search) -> None:
-        nonlocal least
-        best = min(search.archive.formulas.values(), key=search.cost)
-        if search.cost(best) < least:
-            least = search.cost(best)
-            text = formula_text(to_batch(best.expression, search.task.constraints.table))
-            say(f"{search.budget.seconds:6.2f} s  error {best.error:<10.4g} {text}")
-
-    return report
+    def _found(self, search: Search, searches: list[Search], sample: Sample, table: Table) -> Found:
+        fitter, formulas = search.fitter, candidates(search)
+        programs = [Program(fitter.program(formula)) for formula in formulas]
+        if len(searches) > 1:
+            errors = joint_errors(searches, searches.index(search), formulas)
+        else:
+            errors = mean_losses(
+                programs, self.loss if self.loss.is_regression else LogLoss(), table
+            )
+        # A formula may fail on a row outside the sample.
+        best = min(zip(errors, formulas), key=lambda e: (e[0] == math.inf, e[1].length))[1]
+        rows, chosen, least = list[_Point](), 0, math.inf
+        for formula, program, error in zip(formulas, programs, errors):
+            chosen = len(rows) if formula is best else chosen
+            if error < least or formula is best or formula.is_start:
+                noise = fitter.objectives[formula.noise].loss.noise
+                marks = formula.has_pole, formula.length, formula.is_start, noise
+                uncertainty = uncertainty_of(fitter, formula, sample.counts)
+                rows.append((formula.size, error, program, *marks, uncertainty))
+            least = min(least, error)
+        return Found(rows, chosen, search.task.objectives[0].constant)

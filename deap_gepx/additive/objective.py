@@ -1,4 +1,7 @@
-"""What an additive model is fitted to: the weighted mean of a loss on some rows."""
+"""What a formula is fitted to: the weighted mean of a loss on some rows."""
+
+import functools
+import math
 
 import numpy as np
 
@@ -8,26 +11,94 @@ from deap_gepx.evaluation.losses import Loss
 
 
 class Objective:
+    """`n_cases` is how many independent observations the rows are worth."""
+
+    # An error that may be the fault of how the target was worked out, and not of a formula.
+    tolerance = 0.0
+
     def __init__(
-        self, loss: Loss, columns: np.ndarray, target: np.ndarray, weights: np.ndarray
+        self,
+        loss: Loss,
+        columns: np.ndarray,
+        target: np.ndarray,
+        weights: np.ndarray,
+        n_cases: float | None = None,
     ) -> None:
         self.loss, self.columns, self.target = loss, columns, target
-        self.weights = weights / weights.sum()
+        self.weights, self.n_cases = weights / weights.sum(), n_cases or len(target)
         mean = np.sum(self.weights * (target - target[0])) + target[0]
         self.constant = float(loss.constant(mean))
         # The error of a constant, and that which is mere rounding.
         self.baseline = self.error(np.full(len(target), self.constant))
-        rounding = self.error(target * (1 + settings.ROUNDING)) * loss.is_regression
-        self.floor = max(settings.EXACT * self.baseline, rounding, 1e-300)
+        if self.baseline == math.inf:  # under relative noise, no constant has both signs
+            self.baseline = self.error(2 * target)
+        rounding = self.error(target * (1 + settings.ROUNDING)) if loss.is_regression else 0
+        exact = settings.EXACT ** (loss.order / 2) * self.baseline
+        self.floor = max(exact, rounding if rounding < math.inf else 0, loss.rounding, 1e-300)
 
     def error(self, outputs: np.ndarray) -> float:
-        error = float(np.sum(self.weights * self.loss(outputs, self.target)))
-        return error if error == error else np.inf
+        error = float((self.weights * self.loss(outputs, self.target)).sum())
+        return error if abs(error) < math.inf else math.inf
 
     def deviance(self, error: float) -> float:
-        return self.loss.deviance(max(error, self.floor))
+        deviance = self.loss.deviance(max(error, self.floor))
+        if error >= self.tolerance:
+            return deviance
+        least = self.loss.deviance(self.tolerance)
+        return least + settings.METHOD_DISCOUNT * (deviance - least)
 
     def problem(self, outputs: np.ndarray) -> Problem:
         """Return the least squares that is like this objective near `outputs`."""
         target, weights = self.loss.linearised(outputs, self.target, self.weights)
         return Problem(self.columns, target[None], np.sqrt(weights))
+
+    def deviance_of(self, outputs: np.ndarray) -> float:
+        """Return the deviance, with a few rows set apart as outliers if that is shorter.
+
+        Naming an outlier is cheaper than a term that reaches for it, so no such term pays.
+        """
+        losses = self.weights * self.loss(outputs, self.target)
+        n_rows, error = len(losses), float(losses.sum())
+        if not abs(error) < math.inf:
+            return math.inf
+        plain, counts = self.deviance(error), self._outlier_counts
+        if not counts or error <= self.floor:
+            return plain
+        largest = np.sort(np.partition(losses, -counts[-1])[-counts[-1] :])[::-1].cumsum()
+        for count in counts:
+            share, apart = count / n_rows, float(largest[count - 1])
+            rest = max(error - apart, settings.LEAST_INLIER_SHARE * error) / (1 - share)
+            mixed = (1 - share) * (self.deviance(rest) - 2 * math.log(1 - share))
+            mixed += share * (self.deviance(apart / share) - 2 * math.log(share))
+            plain = min(plain, mixed + 2 * settings.OUTLIERS_NATS / self.n_cases)
+        return plain
+
+    @functools.cached_property
+    def _outlier_counts(self) -> list[int]:
+        most = int(settings.OUTLIER_SHARE * len(self.target)) * self.loss.is_regression
+        return sorted({round(most**power) for power in np.linspace(0, 1, 8)}) if most else []
+
+    def misfit(self, deviance: float) -> float:
+        """Return minus the log likelihood, in a form that compares across noise models."""
+        misfit = self.n_cases * (deviance / 2 + self._mean_log_spread)
+        if self.loss.noise != "relative":
+            return misfit
+        # Wide scatter is more likely misfit than noise, and other weights would then cost accuracy.
+        per_case = settings.WIDE_SCATTER * math.exp(min(deviance, 0))
+        return misfit + settings.RELATIVE_NATS + self.n_cases * min(per_case, settings.MOST_WIDE)
+
+    @functools.cached_property
+    def _mean_log_spread(self) -> float:
+        return float(np.log(self.loss.spread(self.target)).mean()) * self.loss.is_regression
+
+    def unexplained(self, deviance: float) -> float:
+        """Return the share of a constant's error that is left, as if the loss were squared."""
+        if not self.loss.is_regression:
+            return deviance / self.deviance(self.baseline)
+        return math.exp(min(deviance - self.deviance(self.baseline), 0))
+
+    def root_information(self, outputs: np.ndarray, deviance: float) -> np.ndarray:
+        """Return one over the standard error with which each row measures its output."""
+        least = self.loss.deviance(self.loss.known) if self.loss.known else -math.inf
+        scale = math.exp(max(deviance, least) / 2) if self.loss.is_regression else 1.0
+        return np.sqrt(self.n_cases * self.weights) / (scale * self.loss.spread(outputs))

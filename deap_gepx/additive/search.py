@@ -2,7 +2,7 @@
 
 Two kinds of climb take turns. One allows few terms at a high price per symbol and starts mostly
 from nothing, which is how an exact formula is found. The other goes on from the best model at the
-price that statistics sets, which is how noisy data is fitted. The worse the best fit so far, the
+criterion's own prices, which is how noisy data is fitted. The worse the best fit so far, the
 more of the second there is.
 """
 
@@ -12,128 +12,74 @@ import math
 import numpy as np
 
 from deap_gepx.additive import settings
+from deap_gepx.additive.archive import Archive
 from deap_gepx.additive.climbing import Climber, Model
-from deap_gepx.additive.constraints import Constraints
+from deap_gepx.additive.description import Code
 from deap_gepx.additive.edits import grammar_of
-from deap_gepx.additive.formulas import Formula, FormulaFitter
 from deap_gepx.additive.objective import Objective
-from deap_gepx.additive.probes import likely_rows
+from deap_gepx.additive.offers import Offers, Task
+from deap_gepx.additive.shrinkage import strongest_inputs
 from deap_gepx.additive.terms import Term, Terms
 from deap_gepx.additive.transforms import Transform, transforms_of
 from deap_gepx.algorithms.budget import Budget
+from deap_gepx.genomes.layout import CODE
 from deap_gepx.ir.expression import Expression, to_prefix
 from deap_gepx.primitives.pset import function_entry
 
 
-@dataclasses.dataclass
-class Archive:
-    """What a search has found. It holds no data, and two of them can be merged."""
-
-    # The best formula of each size, apart for those with a pole.
-    formulas: dict[tuple[int, bool], Formula] = dataclasses.field(default_factory=dict)
-    # For each transform, the best model of each size.
-    models: dict[tuple[int, int], Model] = dataclasses.field(default_factory=dict)
-    # For each transform, the lowest cost of a formula that came from it.
-    costs: dict[int, float] = dataclasses.field(default_factory=dict)
-    n_climbs: int = 0
-
-    def merge(self, other: "Archive") -> None:
-        for name in ("formulas", "models"):
-            own = getattr(self, name)
-            for key, found in getattr(other, name).items():
-                if key not in own or found.error < own[key].error:
-                    own[key] = found
-        for index, cost in other.costs.items():
-            self.costs[index] = min(cost, self.costs.get(index, cost))
-        self.n_climbs = max(self.n_climbs, other.n_climbs)
+def _is_uneven(objective: Objective) -> bool:
+    """Tell whether a noise model weighs the rows unevenly enough to need climbs of its own."""
+    low, high = np.quantile(objective.loss.spread(objective.target), settings.UNEVEN_QUANTILES)
+    return bool(high > settings.UNEVEN * low)
 
 
-@dataclasses.dataclass
-class Task:
-    """All that defines a search."""
-
-    objective: Objective
-    n_cases: float
-    constraints: Constraints
-    n_threads: int
-
-
-class Search:
+class Search(Offers):
     def __init__(self, task: Task, budget: Budget, archive: Archive | None = None) -> None:
-        self.task, self.budget, self.archive = task, budget, archive or Archive()
-        self.objective, self._constraints = objective, limits = task.objective, task.constraints
+        super().__init__(task, budget, archive)
+        limits = task.constraints
         table = limits.table.including(function_entry("plog"))[0]
         length = max(2, min(settings.TERM_LENGTH, limits.max_size))
         self._terms = Terms(table, length, np.arange(len(table.inputs)), budget, task.n_threads)
-        self.fitter = FormulaFitter(objective, task.n_cases, limits, budget)
-        self._between, self.beyond = likely_rows(objective.columns)
-        self._transforms = transforms_of(objective, self._terms)
-        # What a symbol must gain, in deviance per row.
-        self.price = settings.PRICE * (1 + math.log(max(task.n_cases, 2))) / task.n_cases
+        self._code = Code(self._terms.table)
+        self._transforms = [
+            transform
+            for noise, objective in enumerate(task.objectives)
+            if not noise or _is_uneven(objective)
+            for transform in transforms_of(objective, noise, self._terms)
+        ]
         self._max_terms = min(settings.MAX_TERMS, limits.max_constants)
+        self._noted = set[tuple[int, int, float]]()
+        self._usual_prices = self._code.prices(task.objectives[0].n_cases, settings.NOISY)
 
-    def cost(self, formula: Formula) -> float:
-        return self.objective.deviance(formula.error) + self.price * formula.size
-
-    @property
-    def unexplained(self) -> float:
-        """The share of a constant's error that the best formula without a pole leaves."""
-        return self._lowest_error / max(self.objective.baseline, 1e-300)
-
-    @property
-    def is_exact(self) -> bool:
-        return self._lowest_error <= self.objective.floor
-
-    @property
-    def _lowest_error(self) -> float:
-        errors = (each.error for each in self.archive.formulas.values() if not each.has_pole)
-        return min(errors, default=math.inf)
-
-    def is_new(self, formula: Formula) -> bool:
-        limit = self.objective.deviance(formula.error) + settings.FORMULA_GAIN
-        return not any(
-            size <= formula.size
-            and pole <= formula.has_pole
-            and self.objective.deviance(known.error) <= limit
-            for (size, pole), known in self.archive.formulas.items()
-        )
-
-    def offer(self, expression: Expression) -> float:
-        """Fit a formula, keep it if nothing as small is as good, and return its cost."""
-        formula = self.fitter.fitted(expression, settings.FIT_ITERATIONS)
-        if formula is None:
-            return math.inf
-        if formula.error < settings.TIDY_AT_ONCE * self.objective.baseline:
-            formula = self.fitter.tidied(formula)
-        self.keep(formula)
-        smaller = formula if formula.size <= settings.SMALL + 1 else None
-        while smaller and (smaller := self.fitter.shrunk(smaller)):
-            self.keep(smaller)
-        return self.cost(formula)
-
-    def keep(self, formula: Formula) -> None:
-        if self._constraints.allow_size(formula.expression) and self.is_new(formula):
-            formula = formula._replace(has_pole=self.fitter.has_pole(formula, self._between))
-            if self.is_new(formula):
-                self.archive.formulas[formula.size, formula.has_pole] = formula
+    def under(self, objectives: list[Objective], n_formulas: int | None = None) -> "Search":
+        """Return a search with other objectives, and the best of these formulas fitted to them."""
+        other = Search(dataclasses.replace(self.task, objectives=objectives), self.budget)
+        ranked = sorted(self.archive.formulas.values(), key=lambda formula: formula.length)
+        for formula in ranked[:n_formulas]:
+            noise = min(formula.noise, len(objectives) - 1)
+            iterations = settings.FIT_ITERATIONS * (noise != formula.noise)
+            found = other.fitter.fitted(formula.expression, iterations, noise, keeps_simple=True)
+            shrinks = found and formula.is_shrunk and not found.is_shrunk
+            other.keep(other.fitter.shrunk(found) if found and shrinks else found)
+        for formula in self.archive.starts:
+            other.keep_as_given(formula.expression)
+        return other
 
     def start_from(self, expression: Expression) -> None:
-        """Take in a formula as it is, and its terms as a model to go on from."""
+        """Take in a formula, and its terms as a model to go on from."""
         self.offer(expression)
         parts = filter(None, map(self.fitter.spelled, self.fitter.algebra.summands(expression)))
         fitting = [part for part in parts if part.size <= self._terms.length]
         self._adopt([np.array(to_prefix(part)) for part in fitting])
 
-    def _start_linear(self) -> None:
-        """Try a linear model of the likeliest inputs, so that any budget gives a fit."""
-        objective, first = self.objective, self._terms.table.n_functions
-        columns, target, weights = objective.columns, objective.target, objective.weights
-        centred = (v - np.sum(v * weights, -1, keepdims=True) for v in (columns, target))
-        x, y = (values * weights**0.5 for values in centred)
-        strengths = np.nan_to_num(np.abs(np.sum(x * y, axis=1)) / np.sqrt(np.sum(x * x, axis=1)))
+    def begin(self) -> None:
+        """Try a constant and a linear model, so that any budget gives a fit."""
+        objective, first = self.task.objectives[0], self._terms.table.n_functions
+        self.offer(self.fitter.algebra.number(objective.constant), settings.FINAL_ITERATIONS)
+        if not self.archive.formulas:
+            raise ValueError("the loss must be finite on every row for the mean of y")
         count = max(1, self._constraints.max_size // (1 + settings.TERM_OVERHEAD))
-        strongest = np.argsort(-strengths, kind="stable")[:count]
-        self._adopt([np.array([[first + index, 0.0]]) for index in strongest])
+        self._adopt([np.array([[first + k, 0.0]]) for k in strongest_inputs(objective, count)])
 
     def _adopt(self, terms: list[Term]) -> None:
         climber = self._climber(self._transforms[0], np.random.default_rng(0), grows=True)
@@ -141,30 +87,50 @@ class Search:
         if model.error < math.inf and self._note(0, climber, model):
             self._publish(0, model)
 
+    def _prices(
+        self, objective: Objective, rng: np.random.Generator, grows: bool
+    ) -> tuple[np.ndarray, float]:
+        """Draw what each symbol and each term must gain, around what the criterion asks."""
+        per_row = 2 / objective.n_cases
+        prices = per_row * self._code.prices(objective.n_cases, self.unexplained)
+        term_price = prices[self._terms.table.literal] + per_row * settings.TERM_NATS
+        if grows:
+            factor = 2 ** rng.uniform(*settings.GROWING_PRICE_EXPONENTS)
+            return factor * prices, factor * term_price
+        baseline = objective.baseline / settings.BASELINE_PER_PRICE
+        unit = 1.0 if objective.loss.is_regression else baseline
+        least = unit * settings.SHORT_PRICE * 10 ** rng.random()
+        # Some climbs look past the best formula, so that the front does too.
+        factor = 2 ** rng.uniform(*settings.SHORT_PRICE_EXPONENTS)
+        factor *= rng.random() > max(settings.PAST_SHARE, settings.PAST_CASES / objective.n_cases)
+        least_term = settings.TERM_OVERHEAD * least
+        return np.maximum(factor * prices, least), max(factor * term_price, least_term)
+
     def _climber(self, transform: Transform, rng: np.random.Generator, grows: bool) -> Climber:
         """Draw the settings of a climb. They vary, so that no one bias holds the search back."""
-        unexplained, n_free = min(self.unexplained, 1.0), len(transform.free)
-        is_noisy = unexplained > settings.NOISY
-        scaled = settings.SCALED_IF_NOISY if is_noisy else settings.SCALED_IF_GROWING
-        scaled = scaled if grows else settings.SCALED_IF_SHORT
-        grammar = grammar_of(self._constraints, transform.wrapper, scaled)
-        # A small formula may do without the intercept and a weight, which `offer` then removes.
-        limit = self._constraints.max_size
-        room = max(limit - 1, min(limit + 1 + settings.TERM_OVERHEAD, settings.SMALL)) - 2 * n_free
-        limits = self._max_terms, room, self.price, n_free
-        climber = Climber(self._terms, transform.objective, grammar, rng, *limits)
+        unexplained, n_free, objective = self.unexplained, len(transform.free), transform.objective
+        is_noisy, has_many = unexplained > settings.NOISY, objective.n_cases > settings.FEW_CASES
+        # Once no tidy law has turned up, some climbs look for one with measured constants.
         is_late = self.archive.n_climbs > settings.HOPELESS_CLIMBS
+        measures = is_late and rng.random() < settings.MEASURING_SHARE[has_many]
+        scaled = settings.SCALED_IF_GROWING if grows else settings.SCALED_IF_SHORT
+        scaled = settings.SCALED_IF_NOISY if measures or (grows and is_noisy) else scaled
+        table, limit = self._constraints.table, self._constraints.max_size
+        unary = [code for code in range(table.n_functions) if table.arities[code] == 1]
+        without = [code for code in unary if measures and rng.random() > settings.UNARY_KEPT]
+        grammar = grammar_of(self._constraints, transform.wrapper, scaled, without)
+        # A small formula may do without the intercept and a weight, which `offer` then removes.
+        room = max(limit - 1, min(limit + 1 + settings.TERM_OVERHEAD, settings.SMALL)) - 2 * n_free
+        limits = self._max_terms, room, *self._prices(objective, rng, grows), n_free
+        climber = Climber(self._terms, objective, grammar, rng, *limits)
+        climber.n_shapes = settings.SHAPES * (measures and not (grows and has_many))
         if is_noisy and (grows or (is_late and unexplained > settings.HOPELESS_ERROR)):
-            climber.probes = self.beyond
+            climber.probes = self.fitter.hazards.beyond
         if grows:
             n_rows = settings.GROWING_ROWS * math.sqrt(unexplained)
             climber.n_rows = int(np.clip(n_rows, *settings.GROWING_ROW_BOUNDS))
-            climber.price *= 2 ** rng.uniform(*settings.GROWING_PRICE_EXPONENTS)
             climber.width = settings.GROWING_WIDTH
         else:
-            baseline = self.objective.baseline / settings.BASELINE_PER_PRICE
-            unit = 1.0 if self.objective.loss.is_regression else baseline
-            climber.price = max(unit * settings.SHORT_PRICE * 10 ** rng.random(), self.price)
             climber.max_terms = min(int(rng.choice(transform.n_terms)), self._max_terms)
             climber.n_rows = settings.SHORT_ROWS[n_free > settings.FEW_FREE_TERMS]
         rounds = settings.GROWING_ROUNDS if grows else settings.SHORT_ROUNDS
@@ -172,24 +138,32 @@ class Search:
         return climber
 
     def _note(self, index: int, climber: Climber, model: Model) -> bool:
-        """Keep a model if it is on its transform's trade-off of error against size."""
-        size, models = climber.size(model.terms), self.archive.models
-        limit = climber.objective.deviance(model.error) + settings.MODEL_GAIN
-        smaller = (known for (i, s), known in models.items() if i == index and s <= size)
-        if any(climber.objective.deviance(known.error) <= limit for known in smaller):
-            return False
-        models[index, size] = Model(model.terms, model.weights, model.error)
-        return True
+        """Keep a model if it is on its transform's trade-off of error against price.
+
+        Return whether it is worth offering. Prices are rough, so one that comes close is too.
+        """
+        objective, prices = climber.objective, self._usual_prices
+        codes = (term[:, CODE].astype(np.intp) for term in model.terms[climber.n_free :])
+        nats = sum(prices[own].sum() + prices[self._terms.table.literal] for own in codes)
+        deviance = objective.deviance(model.error)
+        is_kept = self.archive.add_model(index, round(nats), deviance, model)
+        is_new = (key := (index, round(nats), round(deviance, 2))) not in self._noted
+        self._noted.add(key)
+        known = self.archive.models[index].items()
+        least = min(price + objective.n_cases * own / 2 for price, (own, _) in known)
+        return is_kept or (
+            is_new and nats + objective.n_cases * deviance / 2 < least + settings.NEAR_NATS
+        )
 
     def _publish(self, index: int, model: Model) -> None:
-        transform, costs = self._transforms[index], self.archive.costs
-        cost = min(map(self.offer, transform.expressions(model, self._terms, self.fitter.algebra)))
-        costs[index] = min(cost, costs.get(index, math.inf))
+        transform, lengths = self._transforms[index], self.archive.lengths
+        expressions = transform.expressions(model, self._terms, self.fitter.algebra)
+        lengths[index] = min(lengths.get(index, math.inf), *map(self.offer, expressions))
 
     def _climb(self, index: int, rng: np.random.Generator, grows: bool) -> None:
         transform = self._transforms[index]
         climber = self._climber(transform, rng, grows)
-        known = [model for (i, _), model in self.archive.models.items() if i == index]
+        known = [model for _, model in self.archive.models.get(index, {}).values()]
         terms = list(transform.free)
         if known and rng.random() > (settings.GROWING_FRESH if grows else settings.SHORT_FRESH):
             from_best = grows or rng.random() < settings.FROM_BEST_SHARE
@@ -204,6 +178,7 @@ class Search:
             return
         best, tried = model if self._note(index, climber, model) else None, set[int]()
         n_steps = settings.GROWING_STEPS if grows else settings.SHORT_STEPS + 2 * climber.max_terms
+        is_plain = transform.inverse is None and transform.wrapper < 0
         exact = transform.objective.floor * settings.NEARLY_EXACT
         for _ in range(n_steps):
             slot = climber.next_slot(model, tried)
@@ -213,7 +188,7 @@ class Search:
             tried = tried | {slot} if found is model else set()
             model = found
             if not tried and self._note(index, climber, model):
-                if best is not None and (index == 0 or len(best.terms) == climber.n_free):
+                if best is not None and (is_plain or len(best.terms) == climber.n_free):
                     self._publish(index, best)
                 best = model
         if best is not None:
@@ -225,22 +200,22 @@ class Search:
             return (archive.n_climbs + 1) % n_transforms, False
         share = next(share for bar, share in settings.GROWING_SHARES if self.unexplained > bar)
         grows = rng.random() < share
-        ranked = sorted(range(n_transforms), key=lambda index: archive.costs.get(index, math.inf))
+        ranked = sorted(range(n_transforms), key=lambda index: archive.lengths.get(index, math.inf))
+        is_favoured = np.array([each.noise == archive.best.noise for each in self._transforms])
         if grows:
-            return (0 if rng.random() < settings.GROWING_PLAIN_SHARE else ranked[0]), True
+            is_plain = rng.random() < settings.GROWING_PLAIN_SHARE
+            return (int(is_favoured.argmax()) if is_plain else ranked[0]), True
         shares = np.array([transform.weight for transform in self._transforms])
+        shares *= np.where(is_favoured, 1, settings.UNFAVOURED)
         shares[ranked[0]] += settings.BEST_BONUS
         return int(rng.choice(n_transforms, p=shares / shares.sum())), False
 
     def run(self, seed: int) -> None:
         """Climb until the budget is spent or the fit is exact."""
-        rng, budget, objective = np.random.default_rng(seed), self.budget, self.objective
-        if not self.archive.formulas:
-            constant = objective.loss.constant(np.sum(objective.weights * objective.target))
-            self.offer(self.fitter.algebra.number(constant))
-        if not self.archive.n_climbs:
-            self._start_linear()
+        rng, budget = np.random.default_rng(seed), self.budget
         while not self.budget.reason_to_stop():
+            if self.archive.n_climbs == len(self._transforms) and self.unexplained > settings.NOISY:
+                self.try_linear()
             index, grows = self._next_climb(rng)
             self._climb(index, rng, grows)
             self.archive.n_climbs += 1
@@ -248,4 +223,5 @@ class Search:
             if budget.call_back(self):
                 break
             if self.is_exact:
-                budget.max_work = min(budget.max_work, budget.work + settings.WORK_AFTER_EXACT)
+                extra = settings.WORK_AFTER_EXACT * self.archive.best.size**2
+                budget.max_work = min(budget.max_work, budget.work + extra)

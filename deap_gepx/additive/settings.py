@@ -6,6 +6,8 @@ import numpy as np
 
 # A formula has too few constants to need more distinct rows than this.
 MAX_ROWS = 10_000
+# Weights are kept to this many bits.
+WEIGHT_BITS = 24
 # Squared errors below this share of the variance are rounding.
 EXACT = 1e-22
 # The relative error of a target that has been through a few operations.
@@ -23,16 +25,22 @@ DEFAULT_WORK, WORK_ROWS = 3_000_000, 128
 # The fixed cost of each kind of call.
 RUN_WORK, SCREEN_WORK, TUNE_WORK, REGRESS_WORK = 30, 60, 100, 80
 FORMULA_RUN_WORK, FORMULA_TUNE_WORK, ALGEBRA_WORK, CLIMB_WORK = 40, 60, 400, 200
+# That of measuring a description, of each term that is tuned, and of a pass of shrinkage.
+DESCRIPTION_WORK, TUNED_WORK, RIDGE_WORK = 500, 12, 200
+# The rows that one unit reweights.
+RIDGE_ROWS = 8
 # What one unit buys: node-rows of a formula, and products in a regression.
 NODE_ROWS, PRODUCTS = 2000, 10_000
 # A regression's vector passes cost as much as this many more terms.
 REGRESS_EXTRA_TERMS = 8
-# An exact fit is given this much longer, in case there is a shorter way to write it.
-WORK_AFTER_EXACT = 30_000
+# An exact fit is given this times its size squared, in case there is a shorter way to write it.
+WORK_AFTER_EXACT = 80
 # A search of this much work on this many rows loads every kernel.
 WARM_UP_WORK, WARM_UP_ROWS = 3000, 20
 # The share of the time that is left for tidying.
 TIDYING_TIME = 0.04
+# However large the table, the search gets this share of the time, and of what is left of it.
+LEAST_TIME = 0.35
 # What scoring the front takes for a row that the search has not seen, and how many go at once.
 SECONDS_PER_ROW, BLOCK_ROWS = 3e-7, 1 << 15
 # Islands pool their archives this often, so that none is long ignorant of a better formula.
@@ -50,10 +58,105 @@ ROWS_PER_CONSTANT = 2
 SMALL = 12
 # How far over the limit a formula may be before tidying, which may yet make it fit.
 UNTIDY_EXCESS = 12
-# A symbol's price in units of log(cases) / cases, so that a term of one input costs as in the BIC.
-PRICE = 0.5
-# Smaller gains in deviance are no new point of the trade-off, for a formula and for a model.
+# A smaller gain in deviance is no new point of a trade-off, for a formula and for a model.
 FORMULA_GAIN, MODEL_GAIN = 1e-6, 1e-4
+
+# The criterion. A price in nats is minus the log of how often laws have such a thing.
+
+# Any formula but a constant, any that is not linear, and each term that is not a plain input.
+VARYING_NATS, NONLINEAR_NATS, TERM_NATS = 1.0, 0.5, 1.0
+# A linear model has an intercept as a rule.
+THROUGH_ORIGIN_NATS = 1.5
+# An input costs this, plus the log of the number of inputs.
+INPUT_NATS = 0.3
+FUNCTION_NATS = {
+    "mul": 1.5, "div": 2.0, "pdiv": 2.0, "add": 3.5, "sub": 3.5, "neg": 0.7, "square": 2.0,
+    "sqrt": 2.7, "pow": 2.3, "exp": 2.0, "log": 2.5, "sin": 4.5, "cos": 4.5, "tanh": 4.0,
+}  # fmt: skip
+OTHER_NATS = 3.0
+# Units call for a factor almost anywhere, and for a shift often. Their values cost extra.
+SCALE_NATS, SHIFT_NATS = 0.4, 1.5
+# 1 ± u is common. A function that takes no units seldom does without a factor inside.
+ONE_PLUS_NATS = 2.5
+UNITLESS_NAMES, UNSCALED_NATS = ("exp", "log", "tanh"), 1.5
+# Any other function pays this for each such function that it is inside.
+ARITHMETIC_NAMES, NESTING_NATS = ("neg", "mul", "div", "pdiv", "square"), 2.0
+# A form that the user gave.
+START_NATS = 1.0
+# The size of a measured constant, and the one width of the prior of shrunken weights.
+SIZE_NATS, SHRINKAGE_NATS = 0.2, 1.0
+# A constant whose effect is k times below the signal has a prior that is k**this times wider.
+FAINTNESS = 0.5
+# A weight of 1, another simple number, and π in it. These beat a measured value only if it is
+# known to about 2% and 0.05%, and is within a standard error or two of them.
+ONE_NATS, SIMPLE_NATS, PI_NATS = 4.0, 8.0, 0.5
+# Where one term has no weight, the next is likely to have none.
+FURTHER_ONE_NATS = 1.5
+# Whole numbers cost more from here, and are no longer simple from there.
+SMALL_WHOLE, LARGEST_SIMPLE = 10, 1e6
+# An exponent that is whole, a half, or a third or a quarter; and this times the log of any past 3.
+EXPONENT_NATS, STEEP_NATS = (1.2, 3.0, 5.0), 2.0
+# Setting rows apart as outliers, the most that may be, and the least error that the rest keep.
+OUTLIERS_NATS, OUTLIER_SHARE, LEAST_INLIER_SHARE = 4.0, 0.1, 1e-4
+# Relative noise costs this, and for each case this times its variance, up to this.
+RELATIVE_NATS, WIDE_SCATTER, MOST_WIDE = 1.0, 8.0, 1.2
+# A pole costs this. It and straying cost, for each case, this times the unexplained share, at most.
+POLE_NATS, HAZARD_PER_UNEXPLAINED, MOST_HAZARD_PER_CASE = 12.0, 4.0, 0.35
+# In screening, a constant costs this share of the best precision that the noise allows, with the
+# unexplained share taken to be at least this.
+TYPICAL_PRECISION, LEAST_UNEXPLAINED = 0.45, 1e-4
+
+# Noise
+
+# Passes that find the scale of Huber's loss.
+HUBER_PASSES = 8
+# Relative noise gets climbs of its own if these quantiles of the target differ by this factor.
+UNEVEN_QUANTILES, UNEVEN = (0.05, 0.95), 4
+# The noise model that is not the best so far gets this share of its usual climbs.
+UNFAVOURED = 0.3
+# An exact fit under one noise model must be within this factor of exact under the other.
+ROUGHLY_EXACT = 1e10
+# Rows whose residuals are compared with a neighbour's, and the fewest cases that they are worth.
+NEIGHBOURS, LEAST_CASES = 400, 20
+# The standard errors of likeness that may be chance, and the share of cases that is as good as all.
+CHANCE_LIKENESS, ENOUGH_INDEPENDENT = 3.0, 0.45
+# Where neighbours miss alike, gains below this share of a constant's error count for this much.
+METHOD_ERROR, METHOD_DISCOUNT = 1e-4, 0.2
+
+# Uncertainty
+
+# The level at which residuals are judged not to be normal, or to exceed their error bars.
+SIGNIFICANCE = 1e-3
+# A quantile of the residuals is trusted with this many rows beyond it.
+TAIL_ROWS = 2.5
+# The curvature of a loss is taken over this many median deviations, times rows**(-1/5).
+BANDWIDTH = 3.0
+# Rounding the constants for print may move a formula by this share of its noise.
+ROUNDING_SHARE = 0.2
+
+# Shrinkage
+
+# It is tried for this many weights, while cases < this × the unexplained share × symbols.
+LEAST_SHRUNK, SHRINKS_BELOW = 3, 30
+# Passes of the evidence procedure, and the change of weights, over their width, at which it stops.
+RIDGE_PASSES, RIDGE_TOLERANCE = 12, 0.03
+# For log odds, the width is as if this many terms had been seen, each adding this much over one
+# standard deviation. It starts from at most the last number.
+ODDS_PRIOR, WIDEST_START = (6.0, 1.0), 20.0
+# The path of linear models starts from this many inputs, and drops them singly from this many.
+PATH_INPUTS, PATH_SINGLY = 64, 14
+# Inputs are worth a share of as many independent ones. A shrunken formula pays this power of that
+# share for its choice of them, and is credited this for each weight, times the rest.
+STAND_IN_POWER, STAND_IN_NATS = 3.0, 0.8
+
+# Several classes
+
+# The weight of a class's log loss against the rest, beside that of all classes together.
+ALONE = 0.05
+# Turns that each class gets with linear models before the search, and to settle after it.
+LINEAR_TURNS, LAST_TURNS = 3, 1
+# The formulas that a class takes from those turns into its search.
+CARRIED = 4
 
 # Which climb comes next
 
@@ -62,7 +165,7 @@ GROWING_SHARES = ((10 * NOISY, 0.7), (NOISY, 0.3), (-np.inf, 0.03))
 # Half of the long climbs fit the target itself, on which they are judged in the end.
 GROWING_PLAIN_SHARE = 0.5
 # Short climbs go to transforms by these weights, and the one that has done best gets a bonus.
-PLAIN_WEIGHT, LOG_WEIGHT, OTHER_WEIGHT, BEST_BONUS = 3.0, 2.0, 1.0, 2
+PLAIN_WEIGHT, ROBUST_WEIGHT, LOG_WEIGHT, OTHER_WEIGHT, BEST_BONUS = 3.0, 9.0, 2.0, 1.0, 2
 # The share of short climbs that go on from the best known model, if they start from any.
 FROM_BEST_SHARE = 0.5
 # An exact formula may be wild, so short climbs are curbed only past this error and this many.
@@ -81,8 +184,12 @@ SCALED_IF_NOISY, SCALED_IF_GROWING, SCALED_IF_SHORT, SCALED = 0.35, 0.15, 0.03, 
 GROWING_ROWS, GROWING_ROW_BOUNDS = 5000, (128, 1024)
 # Free terms use up rows, so a short climb with more than a few of them gets more.
 SHORT_ROWS, FEW_FREE_TERMS = (64, 96), 5
-# Prices vary, so that no one bias holds the search back: as a power of 2, and over a decade.
-GROWING_PRICE_EXPONENTS, SHORT_PRICE = (-0.7, 0.5), 0.03
+# Prices vary, so that no one bias holds the search back: as powers of 2 times the criterion's,
+# and for short climbs from a least price that spans a decade.
+GROWING_PRICE_EXPONENTS, SHORT_PRICE_EXPONENTS, SHORT_PRICE = (-1.2, 0.3), (-2, 0), 0.03
+# The share of short climbs that ignore what the criterion asks of a symbol. With this few cases
+# it allows next to nothing, and all do.
+PAST_SHARE, PAST_CASES = 0.1, 4
 # A log loss has no scale of its own, so its unit of price is its baseline over this.
 BASELINE_PER_PRICE = 10
 # The candidates in each round of a beam search, and the range of the number of rounds.
@@ -102,12 +209,24 @@ SAME_FIT_DECIMALS = 7
 SCALE_ROWS = 24
 # The most that a few rows may count for in a term, if it must stay in range. At 1 anything goes.
 MAX_LEVERAGE = 0.4
+# With this few rows, any one may.
+TINY_ROWS = 8
 # The share of steps that add a term, and of those on an old term that seek it afresh.
 NEW_TERM_SHARE, AFRESH_SHARE = 0.4, 0.15
 # The candidates that are tuned on the sample, and those that are then judged on all rows.
 TUNED, JUDGED = 6, 2
-# Tuning gains most in its first iterations: on the sample, on all rows, and when it stops.
-SAMPLE_ITERATIONS, POLISH_ITERATIONS, TERM_TOLERANCE = 4, 3, 1e-4
+# A climb that looks for measured constants tunes this many more shapes, out of this many
+# candidates, which are ranked by their price and this share of their fit.
+SHAPES, SHAPE_POOL, SHAPE_FIT = 24, 400, 0.3
+# The share of such climbs with up to this many cases, and with more.
+MEASURING_SHARE, FEW_CASES = (0.6, 0.2), 256
+# Each has only this share of the unary functions, or the most pliable one would take every place.
+UNARY_KEPT = 0.4
+# A model is offered as a formula if it is this close to the best.
+NEAR_NATS = 5.0
+# Tuning gains most in its first iterations: on the sample without and with more shapes, on all
+# rows, and when it stops.
+SAMPLE_ITERATIONS, POLISH_ITERATIONS, TERM_TOLERANCE = (4, 6), 3, 1e-4
 # A step has to gain this share of a symbol's price, or the climb would crawl.
 LEAST_GAIN = 1e-3
 # Passes of reweighted least squares, and the ratio of errors at which they have settled.
@@ -188,40 +307,38 @@ TOWARDS_ZERO = 0.7
 RARE = 20
 # A term may leave its range on the data by this share of it.
 RANGE_SLACK = 0.7
-# Pairs of rows that are bisected for a divisor's zero, the halvings, and a place beside the zero.
-BISECTED, HALVINGS, BESIDE = 8, 26, 0.37
+# Pairs of rows that are bisected for a change of sign, and the halvings.
+BISECTED, HALVINGS = 8, 26
 # A pole takes a formula this many ranges past its values on the data.
 POLE_REACH = 10
 
 # Tidying
 
-# Iterations of tuning for a new formula, for one with a constant removed, and when it stops.
-FIT_ITERATIONS, SHRINK_ITERATIONS, TOLERANCE = 6, 3, 1e-6
-# Iterations before tidying and for each trial, for a noisy fit and for an exact one.
-TIDY_ITERATIONS, TRIAL_ITERATIONS = (4, 20), (2, 6)
-# Passes of reweighting for a whole formula.
-FORMULA_REWEIGHTINGS = 3
-# A formula that leaves less than this share of the error is tidied at once: it may be exact.
-TIDY_AT_ONCE = 1e-10
-# The best formulas are tidied even when time has run out.
-ALWAYS_TIDIED = 2
-# A simple number is tried if it is within this share of the constant, and below this size.
-NEAR, LARGEST_SIMPLE = 0.1, 1e6
-# Below this share of the error a fit is precise, and a term needs twice the evidence.
-PRECISE = 1e-3
-# A loosely known constant is near some fraction by chance, so it must be within this share of it
-# for each standard error that it moves, counting at least this chi-squared.
-FRACTION_DISTANCE, LEAST_CHI_SQUARED = 0.005, 0.01
-# Within this share of a simple number three standard errors are allowed, and else under one.
-CLOSE, CLOSE_CHI_SQUARED, FAR_CHI_SQUARED = 0.01, 9.0, 0.5
-
-# The choice
-
-# Where the fit is all but perfect, this share of the error, up to this share of a constant's, is
-# not worth a symbol.
-NEGLIGIBLE = (0.1, 1e-4)
-# A gain from a handful of rows counts if it is over this share of the error, and also either over
-# this share of a constant's or this many times the error.
-VAST = (0.3, 0.1, 20)
-# Otherwise it needs these standard errors, or this factor times the root of its symbols' price.
-STANDARD_ERRORS, CHANCE = 1.75, 0.35
+# Iterations of tuning for a new formula and for a finished one, and the gain at which they stop.
+FIT_ITERATIONS, FINAL_ITERATIONS, TOLERANCE = 6, 40, 1e-6
+# Passes of reweighting for a whole formula, the tries at each step, and the gain at which it has
+# settled, for a new formula and for a finished one.
+FORMULA_REWEIGHTINGS, STEP_HALVINGS, SETTLED_GAIN = 3, 3, (1e-3, 1e-9)
+# A formula that leaves less than this share of the error may be exact, once it is tidied.
+PRECISE = 1e-10
+# Iterations for each move, for a noisy fit and for a precise one, and after the moves.
+TIDY_ITERATIONS, SETTLING_ITERATIONS = (4, 8), 10
+# After the first climbs, a formula this close to the best is tidied, up to this share of the work.
+FIRST_CLIMBS, CLOSE_NATS, TIDYING_SHARE = 8, 12.0, 0.2
+# A move must save this much, and an unfinished fit is never preferred for less than this.
+LEAST_NATS, SHORT_OF_OPTIMUM = 0.05, 3.0
+# A simple number is tried if it promises to lose less than this, or than this if it is 0 or 1,
+# which also remove symbols. So many are tried at most.
+SNAP_SLACK, SNAP_TRIALS = (2.0, 8.0), 6
+# A part may be cut down to one that is smaller by less than this, or to an operand.
+CUT = 8
+# Variants are screened on this many rows, for a noisy fit and a precise one, with these iterations.
+VARIANT_ROWS, VARIANT_ITERATIONS = (256, 48), 5
+# The variants that are then fitted, if they promise to lose less than this.
+VARIANTS_FITTED, VARIANT_SLACK = 4, 4.0
+# Errors under this share of the formula's own count as that, since screening may overfit.
+SAME_ERROR = 1e-3
+# The most rewrites in a row, for a noisy fit and an exact one, and by what factor one may lengthen.
+REWRITES, LONGER = (4, 12), 1.5
+# So many of the best formulas are tidied at the end.
+TIDIED_LAST = 3

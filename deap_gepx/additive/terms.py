@@ -38,7 +38,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def _orthogonalise(vectors: np.ndarray) -> np.ndarray:
+def orthogonalise(vectors: np.ndarray) -> np.ndarray:
     """Make each row orthogonal to the earlier ones, and all but the last of length 1 or 0.
 
     Return the lower triangle that gives back the old rows.
@@ -64,7 +64,7 @@ def orthogonalised(values: np.ndarray, problem: Problem) -> tuple[np.ndarray, np
     vectors = np.empty((len(values) + 2, values.shape[1]))
     vectors[0], vectors[1:-1], vectors[-1] = 1.0, values, problem.targets[0]
     vectors *= problem.root_weights
-    return vectors, _orthogonalise(vectors)
+    return vectors, orthogonalise(vectors)
 
 
 @kernel
@@ -79,15 +79,22 @@ def _solve(triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             inverse[j, k] = rest / triangle[j, j]
             weights[k] += triangle[n, j] * inverse[j, k]
             variances[k] += inverse[j, k] ** 2
-    for k in range(n):
-        variances[k] = weights[k] ** 2 / variances[k] if variances[k] else 0.0
-    return weights, variances[1:]
+    return weights, variances
+
+
+def variances(slopes: np.ndarray) -> np.ndarray:
+    """Return the variance of each constant, given derivatives in standard errors.
+
+    It is 0 for one whose work the earlier ones can do.
+    """
+    return _solve(orthogonalise(np.vstack([slopes, np.zeros(slopes.shape[1])])))[1]
 
 
 def regress(values: np.ndarray, problem: Problem) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the weights, what dropping each term would add to the sum of squares, and that sum."""
     _, triangle = orthogonalised(values, problem)
-    return *_solve(triangle), triangle[-1, -1] ** 2
+    weights, spreads = _solve(triangle)
+    return weights, (weights * weights / (spreads + (spreads == 0)))[1:], triangle[-1, -1] ** 2
 
 
 @kernel
@@ -146,8 +153,8 @@ class Terms:
 
     def screen(
         self, sites: np.ndarray, problem: Problem, basis: np.ndarray, max_leverage: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the sum of squares left once each candidate joins a basis, and its size.
+    ) -> tuple[np.ndarray, Batch]:
+        """Return the sum of squares left once each candidate joins a basis, and their programs.
 
         It is infinite for a candidate that fails, adds nothing or rests on a very few rows.
         """
@@ -163,7 +170,7 @@ class Terms:
         # Drawing a candidate costs about what screening it on the usual sample does.
         per_candidate = 1 + len(roots) / settings.WORK_ROWS
         self.budget.work += settings.SCREEN_WORK + len(sites) * per_candidate / 2
-        return _left_over(totals, float(np.square(basis[-1]).sum()), max_leverage), batch.sizes
+        return _left_over(totals, float(np.square(basis[-1]).sum()), max_leverage), batch
 
     def tuned(
         self, others: Sequence[Term], sites: np.ndarray, problem: Problem, iterations: int
@@ -185,5 +192,7 @@ class Terms:
         owners = np.searchsorted(batch.starts, leaves, "right") - 1
         genomes[owners, batch.nodes[leaves, 1], VALUE] = batch.values[leaves]
         node_rows = iterations * int(batch.starts[-1]) * problem.columns.shape[1]
-        self.budget.work += settings.TUNE_WORK + node_rows / settings.NODE_ROWS
+        self.budget.work += (
+            settings.TUNE_WORK + count * settings.TUNED_WORK + node_rows / settings.NODE_ROWS
+        )
         return errors, genes

@@ -5,14 +5,17 @@ offer at no cost. Only what is left over has to be searched for.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from deap_gepx.additive import settings
 from deap_gepx.additive.climbing import Model
+from deap_gepx.additive.noise import ErrorBars, Relative
 from deap_gepx.additive.objective import Objective
 from deap_gepx.additive.terms import Term, Terms
+from deap_gepx.evaluation.losses import SQUARED_ERROR
 from deap_gepx.genomes.layout import CODE
 from deap_gepx.ir.algebra import Algebra
 from deap_gepx.ir.expression import Expression, from_prefix
@@ -20,7 +23,9 @@ from deap_gepx.ir.expression import Expression, from_prefix
 Inverse = Callable[[Algebra, Expression], Expression]
 
 
-def _sum(algebra: Algebra, terms: Iterable[tuple[float, Expression]], start: float) -> Expression:
+def weighted_sum(
+    algebra: Algebra, terms: Iterable[tuple[float, Expression]], start: float
+) -> Expression:
     total = algebra.number(start)
     for weight, part in terms:
         total = algebra.call("add", total, algebra.call("mul", weight, part))
@@ -32,6 +37,8 @@ class Transform:
     """The target as climbs see it: (transformed target - offset) / scale."""
 
     objective: Objective
+    # The noise model that it stands for.
+    noise: int
     # How often short climbs come here, and with how many terms.
     weight: float
     n_terms: tuple[int, ...] = settings.SHORT_TERMS
@@ -46,7 +53,7 @@ class Transform:
         """Yield formulas for the target itself."""
         weights = model.weights * self.scale
         parts = [from_prefix(term, terms.table) for term in model.terms]
-        total = _sum(algebra, zip(weights[1:], parts), weights[0] + self.offset)
+        total = weighted_sum(algebra, zip(weights[1:], parts), weights[0] + self.offset)
         yield self.inverse(algebra, total) if self.inverse else total
 
 
@@ -70,7 +77,9 @@ class LogTransform(Transform):
             if exponents.tolist() in seen:
                 continue
             seen.append(exponents.tolist())
-            result = algebra.call("exp", _sum(algebra, plain, 0)) if plain else algebra.number(1)
+            result = (
+                algebra.call("exp", weighted_sum(algebra, plain, 0)) if plain else algebra.number(1)
+            )
             sign = np.ones(values.shape[1])
             for k in np.flatnonzero(is_log & (exponents != 0)):
                 base = algebra.call("neg", parts[k]) if negative[k] else parts[k]
@@ -83,41 +92,60 @@ class LogTransform(Transform):
             yield algebra.call("mul", factor if agrees else -factor, result)
 
 
-def transforms_of(objective: Objective, terms: Terms) -> list[Transform]:
-    """Return the transforms that suit a target and that the set's functions can undo."""
+def transforms_of(objective: Objective, noise: int, terms: Terms) -> list[Transform]:
+    """Return the transforms that suit a target and that the set's functions can undo.
+
+    All but the first are least squares, with the weights that the noise model gives at the target.
+    """
     loss, columns, y = objective.loss, objective.columns, objective.target
-    if not loss.is_quadratic:
-        return [Transform(objective, settings.PLAIN_WEIGHT)]
-    found, weights = list[Transform](), objective.weights
+    if not loss.is_regression:
+        return [Transform(objective, noise, settings.PLAIN_WEIGHT)]
+    found, spread = list[Transform](), loss.spread(y)
+    weights = objective.weights * np.square(spread.min() / spread) + 1e-300
+
+    def squares(target: np.ndarray, weights: np.ndarray) -> Objective:
+        return Objective(SQUARED_ERROR, columns, target, weights, objective.n_cases)
 
     def add(target: np.ndarray, slopes: np.ndarray | float, inverse: Inverse | None) -> None:
-        offset = float(np.sum(weights * target))
-        scale = float(np.abs(target - offset).max()) or 1.0
         # An error here is one in the target times the slope of the transform.
-        own = Objective(loss, columns, (target - offset) / scale, weights / np.square(slopes))
+        shares = weights / np.square(slopes) + 1e-300
+        offset = float(np.sum(shares * target) / shares.sum())
+        scale = float(np.sqrt(np.sum(shares * np.square(target - offset)) / shares.sum())) or 1.0
+        own = squares((target - offset) / scale, shares)
         own.floor = max(own.floor, (settings.ROUNDING * offset / scale) ** 2)
         weight = settings.OTHER_WEIGHT if inverse else settings.PLAIN_WEIGHT
-        found.append(Transform(own, weight, offset=offset, scale=scale, inverse=inverse))
+        found.append(Transform(own, noise, weight, offset=offset, scale=scale, inverse=inverse))
 
+    is_relative = isinstance(loss, Relative)
+    base = loss.base if isinstance(loss, Relative) else loss
+    if not base.is_quadratic:
+        # A climb's models are not yet of the right sign on every row.
+        robust = ErrorBars(base, spread, are_known=False) if is_relative else base
+        own = Objective(robust, columns, y, objective.weights, objective.n_cases)
+        found.append(Transform(own, noise, settings.ROBUST_WEIGHT))
     add(y, 1.0, None)
     codes, first = terms.table.builtin_codes, terms.table.n_functions
     has = {name for name, code in codes.items() if code < first}
+    if loss.power and y.any() and y.min() >= 0:  # a count of 0 comes from a small mean
+        y = np.maximum(y, y[y > 0].min() / 2)
     size = np.abs(y) / (np.abs(y).max() or 1.0)
     if np.mean(size > 0) < settings.SUITED_SHARE or objective.baseline <= objective.floor:
         return found
-    typical, log = np.sqrt(np.sum(weights * size**2)), codes["plog"]
+    typical, log = np.sqrt(np.mean(size**2)), codes["plog"]
     logged = [k for k, column in enumerate(columns) if column.all() and np.ptp(np.abs(column))]
     free = tuple(np.array([[log, 0.0], [first + k, 0]]) for k in logged[: settings.MAX_FREE_TERMS])
-    for level in settings.LOG_NOISE_LEVELS if "div" in has else ():
-        trust = np.square(size) / (np.square(size) + (level * typical) ** 2) + 1e-300
-        own = Objective(loss, columns, np.log(np.abs(y) + (y == 0)), weights * trust)
-        climbs = settings.LOG_WEIGHT, settings.SHORT_LOG_TERMS
+    is_even = np.ptp(spread) == 0
+    levels = settings.LOG_NOISE_LEVELS if is_even else [math.inf]
+    for level in levels if "div" in has else ():
+        trust = np.square(size) / (np.square(size) + (level * typical) ** 2 if is_even else 1)
+        own = squares(np.log(np.abs(y) + (y == 0)), weights * trust + 1e-300)
+        climbs = noise, settings.LOG_WEIGHT, settings.SHORT_LOG_TERMS
         found.append(LogTransform(own, *climbs, wrapper=log, free=free, signs=np.sign(y)))
     one_sign, sign = max(np.mean(y > 0), np.mean(y < 0)) > settings.SUITED_SHARE, np.sign(y.sum())
     if one_sign and "sqrt" in has and 1e-100 < np.abs(y).max() < 1e100:
-        slopes = size + settings.SQUARE_FLOOR * typical
+        slopes = size + is_even * settings.SQUARE_FLOOR * typical + 1e-100
         add(y * y, slopes, lambda algebra, u: algebra.call("mul", sign, algebra.call("sqrt", u)))
     if y.all() and "div" in has and np.abs(y).min() > 1e-100:
-        slopes = 1 / np.square(size) + 1 / (settings.INVERSE_FLOOR * typical) ** 2
+        slopes = 1 / np.square(size) + is_even / (settings.INVERSE_FLOOR * typical) ** 2
         add(1 / y, slopes, lambda algebra, u: algebra.call("div", 1.0, u))
     return found

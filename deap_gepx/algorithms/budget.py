@@ -63,7 +63,9 @@ class Budget:
         return self.callback is not None and bool(self.callback(run))
 
     @contextlib.contextmanager
-    def progress_bar(self, total: int | None, wanted: bool | None, verbose: bool) -> Iterator[None]:
+    def progress_bar(
+        self, total: int | None, wanted: bool | None, verbose: bool, unit: str = "gen"
+    ) -> Iterator[None]:
         in_notebook = "ipykernel" in sys.modules
         is_watched = in_notebook or getattr(sys.stderr, "isatty", bool)()
         if sys.stderr is None or not (is_watched and not verbose if wanted is None else wanted):
@@ -71,7 +73,7 @@ class Budget:
             return
         has_widgets = in_notebook and importlib.util.find_spec("ipywidgets") is not None
         tqdm = importlib.import_module("tqdm.auto" if has_widgets else "tqdm").tqdm
-        with tqdm(total=total, unit="gen", delay=0 if wanted else 0.5) as self._bar:
+        with tqdm(total=total, unit=unit, delay=0 if wanted else 0.5) as self._bar:
             yield
 
     def show(self, done: int, best: float) -> None:

@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,11 +18,12 @@ from deap_gepx._checks import is_number, whole_number
 from deap_gepx._jit.threads import thread_count
 from deap_gepx.additive import settings
 from deap_gepx.additive.fronts import SearchPlan
+from deap_gepx.additive.sample import Table
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.estimators.front import Front, Row
 from deap_gepx.evaluation.data import by_columns, checked_weights
 from deap_gepx.evaluation.losses import Loss
-from deap_gepx.ir.expression import Expression, from_batch
+from deap_gepx.ir.expression import Expression, from_batch, in_order
 from deap_gepx.ir.parser import Builder, Unspellable, parse
 from deap_gepx.primitives.pset import PrimitiveSet, table_of
 from deap_gepx.primitives.table import SymbolTable
@@ -41,7 +44,7 @@ forbidden : dict, optional
     For a function's name, the functions that may not appear anywhere inside it. By default
     sin and cos hold neither of the two, and exp, log and tanh do not hold themselves.
 start : sequence of str or sympy expressions, optional
-    Formulas to start from.
+    Formulas to start from. Each stays on the front in its own form, with its constants fitted.
 max_time : float, optional
     Seconds to search for. The search ends sooner on an exact fit.
 max_evals : int, optional
@@ -55,7 +58,25 @@ n_jobs : int, optional
     Threads for the larger batches of one search. None is 1 and -1 is all cores.
 random_state : int or RandomState, optional
 verbose : bool
-    Print each improvement."""
+    Print each improvement.
+progress : bool, optional
+    Show a progress bar. By default there is one on a terminal or in a notebook."""
+
+
+def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None or is_number(sample_weight):
+        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+    weights = checked_weights(sample_weight, n_rows)
+    return weights / weights.max()
+
+
+def _respelled(front: Front | None, table: SymbolTable) -> list[Expression]:
+    found = []
+    for row in front or ():
+        with contextlib.suppress(Unspellable):  # it uses a function that is no longer offered
+            (expression,) = from_batch(row.program.batch)
+            found.append(Builder(table).respelled(expression, row.program.table))
+    return found
 
 
 # Scikit-learn has its own ways to print and compare estimators.
@@ -72,6 +93,7 @@ class SymbolicModel(BaseEstimator):
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
+    progress: bool | None = None
 
     _default_functions: ClassVar[Sequence[str]] = FUNCTIONS
 
@@ -85,13 +107,7 @@ class SymbolicModel(BaseEstimator):
             )
         return table
 
-    def _forbidden(self, table: SymbolTable) -> Mapping[str, Sequence[str]]:
-        if self.forbidden is not None:
-            return dict(self.forbidden)
-        known = {name for name in FORBIDDEN if table.function_code(name) is not None}
-        return {f: [name for name in FORBIDDEN[f] if name in known] for f in sorted(known)}
-
-    def _starts(self, table: SymbolTable, earlier: Front | None) -> list[Expression]:
+    def _starts(self, table: SymbolTable) -> list[Expression]:
         is_one = isinstance(self.start, str) or hasattr(self.start, "is_Symbol")
         given = [self.start] if is_one else () if self.start is None else self.start
         terms = [term for text in given for term in parse(text, table)]
@@ -99,11 +115,31 @@ class SymbolicModel(BaseEstimator):
             raise ValueError(
                 f"a starting formula has {size} symbols, over max_size={self.max_size}"
             )
-        for row in earlier or ():
-            with contextlib.suppress(Unspellable):  # it uses a function that is no longer offered
-                (expression,) = from_batch(row.program.batch)
-                terms.append(Builder(table).respelled(expression, row.program.table))
         return terms
+
+    def _forbidden(self, table: SymbolTable, starts: list[Expression]) -> dict[str, Sequence[str]]:
+        """Return the forbidden nestings. A starting formula lifts the default ones that it has."""
+        used = {
+            (outer.code, inner.code)
+            for start in starts
+            for outer in in_order(start)
+            for inner in in_order(outer)[1:]
+        }
+        forbidden: dict[str, Sequence[str]] = {}
+        for f, names in dict(FORBIDDEN if self.forbidden is None else self.forbidden).items():
+            names = [names] if isinstance(names, str) else list(names)
+            clashes = [g for g in names if (table.function_code(f), table.function_code(g)) in used]
+            if self.forbidden is None:
+                names = [
+                    g for g in names if g not in clashes and table.function_code(g) is not None
+                ]
+            elif clashes:
+                raise ValueError(
+                    f"a starting formula has {clashes[0]} inside {f}, which forbidden= rules out"
+                )
+            if self.forbidden is not None or table.function_code(f) is not None:
+                forbidden[f] = names
+        return forbidden
 
     def _check_options(self) -> None:
         whole_number("max_size", self.max_size, 1, 300)
@@ -113,32 +149,42 @@ class SymbolicModel(BaseEstimator):
             if value is not None and not (is_number(value) and 0 < value < math.inf):
                 raise ValueError(f"{name}={value!r} must be a positive number or None")
 
+    @contextlib.contextmanager
+    def _whole_or_not_at_all(self) -> Iterator[None]:
+        """Put the last fit back if this one fails."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _fit_fronts(
         self,
-        X: np.ndarray,
-        targets: Sequence[np.ndarray],
-        sample_weight: Any,
+        data: Table,
+        n_classes: int,
         loss: Loss,
+        noise: str,
         earlier: Sequence[Front | None],
         executor: Executor | None,
         budget: Budget,
     ) -> list[Front]:
-        """Return a front for each target. They share the budget."""
+        """Return a front for the target, or for each class that needs one."""
         self._check_options()
-        table = self._table()
-        if sample_weight is None or is_number(sample_weight):
-            sample_weight = np.full(len(X), 1.0 if sample_weight is None else sample_weight)
-        weights = checked_weights(sample_weight, len(X))
+        starts = self._starts(table := self._table())
         seed = int(check_random_state(self.random_state).randint(2**31))
         budget.max_time = self.max_time or math.inf
         budget.max_work = self.max_evals or (math.inf if self.max_time else settings.DEFAULT_WORK)
         plan = SearchPlan(
-            table=table, loss=loss, max_size=int(self.max_size), forbidden=self._forbidden(table),
-            n_islands=self.n_islands, n_threads=thread_count(self.n_jobs or 1), executor=executor,
-            verbose=self.verbose,
+            table=table, loss=loss, noise=noise, max_size=int(self.max_size), starts=starts,
+            forbidden=self._forbidden(table, starts), n_islands=self.n_islands, executor=executor,
+            n_threads=thread_count(self.n_jobs or 1), verbose=self.verbose, progress=self.progress,
         )  # fmt: skip
-        starts = [self._starts(table, front) for front in earlier or [None] * len(targets)]
-        found = plan.fronts(X, targets, weights, starts, budget, seed)
+        known = [_respelled(front, table) for front in earlier or [None] * n_classes]
+        found = plan.fronts(data, n_classes, known, budget, seed)
+        if plan.was_interrupted:
+            message = "the search was interrupted; this is the best that it had found"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return [Front([Row(*row) for row in rows], chosen, c) for rows, chosen, c in found]
 
     def _earlier(self, name: str) -> Any:

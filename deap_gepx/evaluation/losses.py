@@ -4,6 +4,7 @@ A loss folds itself in kernels for the rubrics, and turns itself into weighted l
 whatever fits constants.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -21,6 +22,8 @@ from deap_gepx.primitives.user.readings import Reading
 _LEAST_RESIDUAL = 1e-2
 # The slope of a loss is taken between these multiples of the residual.
 _BELOW, _ABOVE = 0.99, 1.01
+# How far from its target towards their mean an output is sent that has no finite loss.
+_INWARDS = 1e-3
 # The most that one step of logistic regression may move an output, beyond its own size.
 _LONGEST_STEP = 4
 
@@ -33,6 +36,12 @@ class Loss:
     is_quadratic = False
     # Whether outputs are in the target's units, with noise whose scale the data has to tell.
     is_regression = True
+    # It grows as this power of a residual, and expects noise that grows as this one of the output.
+    order, power = 1.0, 0.0
+    # The kind of noise that it stands for, as users read it.
+    noise = "constant"
+    # The mean loss that noise is known to cause, and that which rounding may.
+    known = rounding = 0.0
 
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.asarray(self.of_case(outputs, targets, None))
@@ -46,7 +55,13 @@ class Loss:
 
     def deviance(self, error: float) -> float:
         """Return -2 log likelihood per row, up to a constant, given the mean loss."""
-        return (1 if self.is_quadratic else 2) * float(np.log(error))
+        if error < self.known:
+            return 2 / self.order * (math.log(self.known) + error / self.known - 1)
+        return 2 / self.order * math.log(error)
+
+    def spread(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the size of each row's noise, up to a factor."""
+        return np.ones(len(outputs))
 
     def linearised(
         self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
@@ -58,13 +73,18 @@ class Loss:
         least = max(_LEAST_RESIDUAL * np.median(sizes), 1e-12 * np.abs(targets).max(), 1e-150)
         residuals = np.copysign(np.maximum(sizes, least), residuals)
         above, below = (self(targets + share * residuals, targets) for share in (_ABOVE, _BELOW))
-        own = weights * np.nan_to_num(np.maximum(above - below, 0) / np.square(residuals), posinf=0)
+        slopes = np.maximum(above - below, 0) / np.square(residuals)
+        if not (is_valid := np.isfinite(slopes)).all():
+            # An output that the loss does not allow is drawn hard to one that it does.
+            slopes[~is_valid] = np.max(slopes, where=is_valid, initial=0)
+            targets = np.where(is_valid, targets, targets + _INWARDS * (targets.mean() - targets))
+        own = weights * slopes
         return targets, own / own.sum() if own.any() else weights
 
 
 class SquaredError(Loss):
     of_case = staticmethod(reducers.squared)
-    is_quadratic = True
+    is_quadratic, order = True, 2.0
 
 
 class LogLoss(Loss):
@@ -81,7 +101,7 @@ class LogLoss(Loss):
 
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         size, wrong = np.abs(outputs), (outputs > 0) != (targets > 0.5)
-        return np.log1p(np.exp(-size)) + size * wrong + self._doubt * np.log1p(size)
+        return np.log1p(np.exp(-size)) + size * wrong + self._doubt * np.log1p(size * size) / 2
 
     def constant(self, mean: float) -> float:
         mean = min(max(mean, self._doubt), 1 - self._doubt)
@@ -90,13 +110,20 @@ class LogLoss(Loss):
     def deviance(self, error: float) -> float:
         return 2 * error
 
+    def spread(self, outputs: np.ndarray) -> np.ndarray:
+        return 2 * np.cosh(outputs.clip(-200, 200) / 2)
+
+    def slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return how fast the loss falls as each output rises."""
+        chance = 0.5 + 0.5 * np.tanh(outputs / 2)
+        return targets - chance - self._doubt * outputs / (1 + outputs * outputs)
+
     def linearised(
         self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        chance, size = 0.5 + 0.5 * np.tanh(outputs / 2), np.abs(outputs)
-        slope = targets - chance - self._doubt * np.sign(outputs) / (1 + size)
+        slope, size = self.slope(outputs, targets), np.abs(outputs)
         # A row far on the wrong side has no curvature, and would ask for an endless step.
-        curvature = np.maximum(chance * (1 - chance), np.abs(slope) / (_LONGEST_STEP + size))
+        curvature = np.maximum(self.spread(outputs) ** -2, np.abs(slope) / (_LONGEST_STEP + size))
         return outputs + slope / curvature, weights * curvature
 
 
@@ -111,6 +138,7 @@ class FunctionLoss(Loss):
     def __init__(self, function: Callable[..., float]) -> None:
         self._function = portable(function)
         self._user = user_function(self._function.value, 2)
+        self.name = self._user.name
         self._target_first = takes_target_first(self._function.value)
 
     def __reduce__(self) -> tuple[type, tuple[object]]:

@@ -44,9 +44,8 @@ def number_text(value: Any) -> str:
     return repr(float(value)).removesuffix(".0") if is_number(value) else repr(value)
 
 
-def part_prefix(taken: Any) -> str:
+def part_prefix(taken: Any, prefix: str = "t") -> str:
     """Return a prefix that makes, with a number, a name that is not among those `taken`."""
-    prefix = "t"
     while any(name.startswith(prefix) and name[len(prefix) :].isdigit() for name in taken):
         prefix += "_"
     return prefix

@@ -207,6 +207,42 @@ def _fit(
     keep_alive(memory)
 
 
+@kernel
+def _derivatives(batch: BatchArrays, bare_environment: Bare) -> np.ndarray:
+    nodes, values, starts, outputs, symbols = batch
+    environment, own, root = Environment(*bare_environment), nodes[: starts[1]], outputs[0, 0]
+    addresses, n_rows = environment.addresses, environment.columns.shape[1]
+    tile = n_rows if environment.in_python else min(n_rows, _TILE)
+    stride, stream = (tile + 15) // 8 * 8, stack_cell(np.uint64(environment.seed))
+    parameter_of, _, n = _parameters(own, symbols, 0)
+    plan, used = plan_forward(own, symbols, addresses, stride)
+    columns, found = np.empty(n + 1, np.int64), np.zeros((n, n_rows))
+    columns[:] = -1
+    used, end = plan_backward(plan, used, addresses, root, parameter_of, columns)
+    memory = aligned(end + stride, environment.columns.dtype)
+    registers = pointer_to(memory, 0)
+    for start in range(0, n_rows, tile):
+        count = min(tile, n_rows - start)
+        _load_inputs(plan, environment, start, count, registers)
+        for i in range(count):
+            registers[SEED * stride + i] = 1.0
+        run_plan(plan, used, values, start == 0, count, registers, stream)
+        for k in range(n):
+            for i in range(count if columns[k] >= 0 else 0):
+                slope = registers[columns[k] + i]
+                found[k, start + i] = slope if abs(slope) < np.inf else 0.0
+    keep_alive(memory)
+    return found
+
+
+def derivatives(program: Batch, columns: np.ndarray, column_of: np.ndarray) -> np.ndarray:
+    """Return one program's derivatives by its free constants, as (constants, rows)."""
+    kernels = program.table.row_kernels(FLOAT64, "tuning")
+    addresses = derivative_kernels(program.table, kernels)
+    environment = Environment(addresses, kernels.in_python, columns, column_of, 0)
+    return guarded(_derivatives, program.arrays, tuple(environment))
+
+
 def fit_constants(
     batch: Batch,
     problem: Problem,
