@@ -136,7 +136,8 @@ class _Reading:
         weights, intercepts, inputs = list[int](), list[int](), set[int]()
         for node in self._summands(len(self._codes) - 1):
             if node in self._numbers:
-                nats += self._number(node)
+                # An intercept has the target's units, in which 1 is no likelier than 2.
+                nats += settings.SIMPLE_NATS if self._numbers[node] == 1 else self._number(node)
                 intercepts.append(node)
                 continue
             if (weight := self._weight(node)) is None:
@@ -182,8 +183,13 @@ def constants_nats(values: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -
     """Return the cost of stating constants to the precision that the data sets.
 
     This is Laplace's approximation under normal priors: ½ log det(I + SFS) + ½ |θ/s|², where S
-    holds the scales and F is the Fisher information.
+    holds the scales and F is the Fisher information. A row that has a constant to itself is no
+    test of the formula, and costs extra.
     """
-    vectors = np.hstack([slopes * scales[:, None], np.eye(len(values))])
+    vectors = np.zeros((len(values) + 1, slopes.shape[1] + len(values)))
+    vectors[:-1] = np.hstack([slopes * scales[:, None], np.eye(len(values))])
     precisions = np.fmax(orthogonalise(vectors).diagonal(), 1)
-    return float(np.log(precisions).sum() + np.square(values / scales).sum() / 2)
+    leverages = np.square(vectors[:, : slopes.shape[1]]).sum(axis=0)
+    n_lone = np.sum(np.fmin(leverages[leverages > 0.5], 1) ** settings.LONE_POWER)
+    nats = np.log(precisions).sum() + np.square(values / scales).sum() / 2
+    return float(nats + settings.LONE_NATS * n_lone)

@@ -135,6 +135,31 @@ class ErrorBars(Loss):
         return targets, own / own.sum()
 
 
+class Clipped(Loss):
+    """A robust loss as climbs see it: outliers hide no gain, and rows that fit exactly pin none."""
+
+    def __init__(self, base: Loss) -> None:
+        self.base, self.order = base, base.order
+
+    def _limit(self, losses: np.ndarray) -> float:
+        return float(np.median(losses)) * settings.CLIPPED_AT**self.order
+
+    def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.minimum(losses := self.base(outputs, targets), self._limit(losses))
+
+    def linearised(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        losses, spread = self.base(outputs, targets), self.base.spread(outputs)
+        misses = (outputs - targets) / spread
+        sizes = np.maximum(np.abs(misses), np.median(np.abs(misses)))
+        targets, own = self.base.linearised(
+            targets + np.copysign(sizes, misses) * spread, targets, weights
+        )
+        own = own * np.where(losses > self._limit(losses), settings.CLIPPED_WEIGHT, 1)
+        return targets, own / own.sum()
+
+
 class Excess(_Growing):
     """A user's loss, less its value at agreement.
 

@@ -45,7 +45,7 @@ class Objective:
         if error >= self.tolerance:
             return deviance
         least = self.loss.deviance(self.tolerance)
-        return least + settings.METHOD_DISCOUNT * (deviance - least)
+        return least + (deviance - least) * settings.METHOD_CASES / self.n_cases
 
     def problem(self, outputs: np.ndarray) -> Problem:
         """Return the least squares that is like this objective near `outputs`."""

@@ -70,7 +70,7 @@ THROUGH_ORIGIN_NATS = 1.5
 # An input costs this, plus the log of the number of inputs.
 INPUT_NATS = 0.3
 FUNCTION_NATS = {
-    "mul": 1.5, "div": 2.0, "pdiv": 2.0, "add": 3.5, "sub": 3.5, "neg": 0.7, "square": 2.0,
+    "mul": 2.0, "div": 2.0, "pdiv": 2.0, "add": 3.5, "sub": 3.5, "neg": 0.7, "square": 2.0,
     "sqrt": 2.7, "pow": 2.3, "exp": 2.0, "log": 2.5, "sin": 4.5, "cos": 4.5, "tanh": 4.0,
 }  # fmt: skip
 OTHER_NATS = 3.0
@@ -88,14 +88,16 @@ SIZE_NATS, SHRINKAGE_NATS = 0.2, 1.0
 # A constant whose effect is k times below the signal has a prior that is k**this times wider.
 FAINTNESS = 0.5
 # A weight of 1, another simple number, and π in it. These beat a measured value only if it is
-# known to about 2% and 0.05%, and is within a standard error or two of them.
-ONE_NATS, SIMPLE_NATS, PI_NATS = 4.0, 8.0, 0.5
+# known to about 0.3% and 0.05%, and is within a standard error or two of them.
+ONE_NATS, SIMPLE_NATS, PI_NATS = 6.5, 8.0, 0.5
 # Where one term has no weight, the next is likely to have none.
 FURTHER_ONE_NATS = 1.5
 # Whole numbers cost more from here, and are no longer simple from there.
 SMALL_WHOLE, LARGEST_SIMPLE = 10, 1e6
 # An exponent that is whole, a half, or a third or a quarter; and this times the log of any past 3.
 EXPONENT_NATS, STEEP_NATS = (1.2, 3.0, 5.0), 2.0
+# A row that alone sets a constant costs this, times its leverage to this power.
+LONE_NATS, LONE_POWER = 6.0, 30
 # Setting rows apart as outliers, the most that may be, and the least error that the rest keep.
 OUTLIERS_NATS, OUTLIER_SHARE, LEAST_INLIER_SHARE = 4.0, 0.1, 1e-4
 # Relative noise costs this, and for each case this times its variance, up to this.
@@ -110,6 +112,8 @@ TYPICAL_PRECISION, LEAST_UNEXPLAINED = 0.45, 1e-4
 
 # Passes that find the scale of Huber's loss.
 HUBER_PASSES = 8
+# Climbs may clip a robust loss at this many median residuals, past which a row has this weight.
+CLIPPED_AT, CLIPPED_WEIGHT = 8.0, 1e-3
 # Relative noise gets climbs of its own if these quantiles of the target differ by this factor.
 UNEVEN_QUANTILES, UNEVEN = (0.05, 0.95), 4
 # The noise model that is not the best so far gets this share of its usual climbs.
@@ -120,8 +124,9 @@ ROUGHLY_EXACT = 1e10
 NEIGHBOURS, LEAST_CASES = 400, 20
 # The standard errors of likeness that may be chance, and the share of cases that is as good as all.
 CHANCE_LIKENESS, ENOUGH_INDEPENDENT = 3.0, 0.45
-# Where neighbours miss alike, gains below this share of a constant's error count for this much.
-METHOD_ERROR, METHOD_DISCOUNT = 1e-4, 0.2
+# Where neighbours miss alike, a gain below this share of a constant's error counts as if it were
+# seen in this many cases.
+METHOD_ERROR, METHOD_CASES = 1e-4, 3
 
 # Uncertainty
 
@@ -165,7 +170,7 @@ GROWING_SHARES = ((10 * NOISY, 0.7), (NOISY, 0.3), (-np.inf, 0.03))
 # Half of the long climbs fit the target itself, on which they are judged in the end.
 GROWING_PLAIN_SHARE = 0.5
 # Short climbs go to transforms by these weights, and the one that has done best gets a bonus.
-PLAIN_WEIGHT, ROBUST_WEIGHT, LOG_WEIGHT, OTHER_WEIGHT, BEST_BONUS = 3.0, 9.0, 2.0, 1.0, 2
+PLAIN_WEIGHT, ROBUST_WEIGHT, LOG_WEIGHT, OTHER_WEIGHT, BEST_BONUS = 3.0, 5.0, 2.0, 1.0, 2
 # The share of short climbs that go on from the best known model, if they start from any.
 FROM_BEST_SHARE = 0.5
 # An exact formula may be wild, so short climbs are curbed only past this error and this many.

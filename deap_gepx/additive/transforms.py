@@ -12,7 +12,7 @@ import numpy as np
 
 from deap_gepx.additive import settings
 from deap_gepx.additive.climbing import Model
-from deap_gepx.additive.noise import ErrorBars, Relative
+from deap_gepx.additive.noise import Clipped, ErrorBars, Relative
 from deap_gepx.additive.objective import Objective
 from deap_gepx.additive.terms import Term, Terms
 from deap_gepx.evaluation.losses import SQUARED_ERROR
@@ -95,7 +95,7 @@ class LogTransform(Transform):
 def transforms_of(objective: Objective, noise: int, terms: Terms) -> list[Transform]:
     """Return the transforms that suit a target and that the set's functions can undo.
 
-    All but the first are least squares, with the weights that the noise model gives at the target.
+    Those that change the target are least squares, with the weights that the noise model gives at the target.
     """
     loss, columns, y = objective.loss, objective.columns, objective.target
     if not loss.is_regression:
@@ -121,8 +121,9 @@ def transforms_of(objective: Objective, noise: int, terms: Terms) -> list[Transf
     if not base.is_quadratic:
         # A climb's models are not yet of the right sign on every row.
         robust = ErrorBars(base, spread, are_known=False) if is_relative else base
-        own = Objective(robust, columns, y, objective.weights, objective.n_cases)
-        found.append(Transform(own, noise, settings.ROBUST_WEIGHT))
+        for seen in (robust, Clipped(robust)):
+            own = Objective(seen, columns, y, objective.weights, objective.n_cases)
+            found.append(Transform(own, noise, settings.ROBUST_WEIGHT))
     add(y, 1.0, None)
     codes, first = terms.table.builtin_codes, terms.table.n_functions
     has = {name for name, code in codes.items() if code < first}
