@@ -16,6 +16,7 @@ def main():
 
     model = gx.SymbolicRegressor(max_evals=500_000, random_state=0).fit(table, period)
     print(model.front_)
+    print(model.constants_)
     print("formula:", model.sympy())
     print("size:", model.program_.size)
 
