@@ -69,5 +69,6 @@ def has_form(found, law, X, relative):
     if sympy.count_ops(found) > 1.5 * sympy.count_ops(law) + 1:
         return False
     y = function_of(law, X.shape[1])(X)
+    X, y = X[np.isfinite(y)], y[np.isfinite(y)]
     scale = np.abs(y) if relative else np.sqrt(np.mean(y**2))
     return bool(np.max(np.abs(refitted(found, X, y, scale)(X) - y) / scale) < 1e-6)

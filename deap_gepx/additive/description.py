@@ -118,7 +118,9 @@ class _Reading:
             return settings.ONE_PLUS_NATS + self._tree(others[0], depth)
         if name == "mul" and numbers:
             return settings.SCALE_NATS + sum(self._tree(part, depth, is_term) for part in parts)
-        if name in _SUMS and numbers:
+        if name in _QUOTIENTS and numbers and depth:
+            own = settings.INVERSE_NATS
+        elif name in _SUMS and numbers:
             own = settings.SHIFT_NATS
         elif name in _SUMS:
             # Units have to agree, which takes a factor unless both sides are alike.
@@ -126,6 +128,7 @@ class _Reading:
             own += settings.UNSCALED_NATS * (not are_alike and not self._any_scaled(parts))
         elif parts and name not in settings.ARITHMETIC_NAMES:
             own, depth = own + depth * settings.NESTING_NATS, depth + 1
+            own += settings.VARYING_EXPONENT_NATS * (name == "pow")
             # A logarithm that is a whole term leaves its units to the intercept.
             if name in settings.UNITLESS_NAMES and not (is_term and name == "log"):
                 own += settings.UNSCALED_NATS * (not self._any_scaled(self._summands(parts[0])))

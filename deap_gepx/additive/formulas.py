@@ -114,6 +114,8 @@ class FormulaFitter:
         spelled = self.spelled(self.algebra.simplified(expression)) or self.spelled(expression)
         if spelled is None or spelled.size > self.constraints.max_size + settings.UNTIDY_EXCESS:
             return None
+        if spelled.value == 0:  # it would stay 0, which need not be the best constant
+            spelled = self.algebra.number(self.objectives[0].constant)
         program = self.tunable(to_batch(spelled, self.table), keeps_simple)
         return self._tuned(program, iterations, noise)
 

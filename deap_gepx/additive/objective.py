@@ -76,6 +76,9 @@ class Objective:
     @functools.cached_property
     def _outlier_counts(self) -> list[int]:
         most = int(settings.OUTLIER_SHARE * len(self.target)) * self.loss.is_regression
+        if self.loss.order == 2:
+            few, share = settings.SQUARED_OUTLIERS
+            most = min(most, int(few + share * len(self.target)))
         return sorted({round(most**power) for power in np.linspace(0, 1, 8)}) if most else []
 
     def misfit(self, deviance: float) -> float:

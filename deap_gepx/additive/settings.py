@@ -71,16 +71,20 @@ THROUGH_ORIGIN_NATS = 1.5
 INPUT_NATS = 0.3
 FUNCTION_NATS = {
     "mul": 2.0, "div": 2.0, "pdiv": 2.0, "add": 3.5, "sub": 3.5, "neg": 0.7, "square": 2.0,
-    "sqrt": 2.7, "pow": 2.3, "exp": 2.0, "log": 2.5, "sin": 4.5, "cos": 4.5, "tanh": 4.0,
+    "sqrt": 2.7, "pow": 1.3, "exp": 2.0, "log": 2.5, "sin": 4.5, "cos": 4.5, "tanh": 4.0,
 }  # fmt: skip
 OTHER_NATS = 3.0
 # Units call for a factor almost anywhere, and for a shift often. Their values cost extra.
-SCALE_NATS, SHIFT_NATS = 0.4, 1.5
+SCALE_NATS, SHIFT_NATS = 0.4, 1.3
+# A factor over something, inside a function, as in Arrhenius's law.
+INVERSE_NATS = 1.2
 # 1 ± u is common. A function that takes no units seldom does without a factor inside.
 ONE_PLUS_NATS = 2.5
-UNITLESS_NAMES, UNSCALED_NATS = ("exp", "log", "tanh"), 1.5
+UNITLESS_NAMES, UNSCALED_NATS = ("exp", "log", "sin", "cos", "tanh"), 1.5
 # Any other function pays this for each such function that it is inside.
 ARITHMETIC_NAMES, NESTING_NATS = ("neg", "mul", "div", "pdiv", "square"), 2.0
+# An exponent that varies costs this besides.
+VARYING_EXPONENT_NATS = 4.5
 # A form that the user gave.
 START_NATS = 1.0
 # The size of a measured constant, and the one width of the prior of shrunken weights.
@@ -95,13 +99,15 @@ FURTHER_ONE_NATS = 1.5
 # Whole numbers cost more from here, and are no longer simple from there.
 SMALL_WHOLE, LARGEST_SIMPLE = 10, 1e6
 # An exponent that is whole, a half, or a third or a quarter; and this times the log of any past 3.
-EXPONENT_NATS, STEEP_NATS = (1.2, 3.0, 5.0), 2.0
+EXPONENT_NATS, STEEP_NATS = (2.0, 3.7, 5.7), 2.0
 # A row that alone sets a constant costs this, times its leverage to this power.
-LONE_NATS, LONE_POWER = 6.0, 30
+LONE_NATS, LONE_POWER = 6.0, 6
 # Setting rows apart as outliers, the most that may be, and the least error that the rest keep.
 OUTLIERS_NATS, OUTLIER_SHARE, LEAST_INLIER_SHARE = 4.0, 0.1, 1e-4
 # Relative noise costs this, and for each case this times its variance, up to this.
 RELATIVE_NATS, WIDE_SCATTER, MOST_WIDE = 1.0, 8.0, 1.2
+# Least squares is asked to fit large values, so it may set apart only this many, plus this share.
+SQUARED_OUTLIERS = (2, 0.02)
 # A pole costs this. It and straying cost, for each case, this times the unexplained share, at most.
 POLE_NATS, HAZARD_PER_UNEXPLAINED, MOST_HAZARD_PER_CASE = 12.0, 4.0, 0.35
 # In screening, a constant costs this share of the best precision that the noise allows, with the

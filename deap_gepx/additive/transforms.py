@@ -142,6 +142,9 @@ def transforms_of(objective: Objective, noise: int, terms: Terms) -> list[Transf
         own = squares(np.log(np.abs(y) + (y == 0)), weights * trust + 1e-300)
         climbs = noise, settings.LOG_WEIGHT, settings.SHORT_LOG_TERMS
         found.append(LogTransform(own, *climbs, wrapper=log, free=free, signs=np.sign(y)))
+    if found[-1].free and objective.n_cases <= settings.FEW_CASES:
+        # On few rows a free power can stand in for the true term, which then never shows.
+        found.append(dataclasses.replace(found[-1], free=(), weight=settings.OTHER_WEIGHT))
     one_sign, sign = max(np.mean(y > 0), np.mean(y < 0)) > settings.SUITED_SHARE, np.sign(y.sum())
     if one_sign and "sqrt" in has and 1e-100 < np.abs(y).max() < 1e100:
         slopes = size + is_even * settings.SQUARE_FLOOR * typical + 1e-100

@@ -171,3 +171,9 @@ def test_a_tiny_table_gets_a_fit(fit, rng, loss, n_rows):
     X, y = rng.integers(0, 9, (n_rows, 2)), rng.integers(1, 9, n_rows)
     model = fit(X, y, loss=loss, max_evals=30_000)
     assert np.all(np.abs(model.predict(X) - y) <= np.ptp(y) + 1e-9)
+
+
+def test_rare_large_values_are_not_set_apart_under_least_squares(fit, rng):
+    X = rng.uniform(0, 1, (400, 2))
+    y = rng.exponential(50, 400) * (rng.random(400) < 0.07) + 0.1 * rng.normal(size=400)
+    assert fit(X, y, max_evals=100_000).predict(X).mean() == pytest.approx(y.mean(), rel=0.3)
