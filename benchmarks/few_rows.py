@@ -95,7 +95,7 @@ def experiments(options):
 
 
 if __name__ == "__main__":
-    options = options_of(__doc__, ["small", "noise", "experiments"], seeds=list(range(8)))
+    options = options_of(__doc__, ["small", "noise", "experiments"], seeds=list(range(10, 16)))
     for part in options.parts:
         if part in ("noise", "experiments"):
             {"noise": noise, "experiments": experiments}[part](options)

@@ -191,7 +191,9 @@ def constants_nats(values: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -
     """
     vectors = np.zeros((len(values) + 1, slopes.shape[1] + len(values)))
     vectors[:-1] = np.hstack([slopes * scales[:, None], np.eye(len(values))])
-    precisions = np.fmax(orthogonalise(vectors).diagonal(), 1)
+    # Less than this is lost to rounding, and must not come free.
+    least = np.fmax(1e-8 * np.linalg.norm(vectors, axis=1), 1)
+    precisions = np.fmax(orthogonalise(vectors).diagonal(), least)
     leverages = np.square(vectors[:, : slopes.shape[1]]).sum(axis=0)
     n_lone = np.sum(np.fmin(leverages[leverages > 0.5], 1) ** settings.LONE_POWER)
     nats = np.log(precisions).sum() + np.square(values / scales).sum() / 2

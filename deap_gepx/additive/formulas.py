@@ -185,7 +185,7 @@ class FormulaFitter:
             # Inputs that go together can stand in for each other, so choosing among them says less.
             saved = form.subset_nats * (1 - self._distinctness**settings.STAND_IN_POWER)
             nats += fit.nats - saved - settings.STAND_IN_NATS * len(at) * (1 - self._distinctness)
-        error, deviance = objective.error(outputs), objective.deviance_of(outputs)
+        error, deviance = objective.error(outputs), objective.deviance_refitted(outputs, slopes)
         if error == math.inf:
             return None
         unexplained, values = objective.unexplained(deviance), program.values[measured]

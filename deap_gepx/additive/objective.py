@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from deap_gepx.additive import settings
+from deap_gepx.additive.terms import orthogonalise
 from deap_gepx.engine.fitting.marquardt import Problem
 from deap_gepx.evaluation.losses import Loss
 
@@ -41,7 +42,7 @@ class Objective:
         return error if abs(error) < math.inf else math.inf
 
     def deviance(self, error: float) -> float:
-        deviance = self.loss.deviance(max(error, self.floor))
+        deviance = self.loss.deviance(error := max(error, self.floor))
         if error >= self.tolerance:
             return deviance
         least = self.loss.deviance(self.tolerance)
@@ -67,11 +68,32 @@ class Objective:
         largest = np.sort(np.partition(losses, -counts[-1])[-counts[-1] :])[::-1].cumsum()
         for count in counts:
             share, apart = count / n_rows, float(largest[count - 1])
-            rest = max(error - apart, settings.LEAST_INLIER_SHARE * error) / (1 - share)
+            rest = max(error - apart, settings.LEAST_INLIER_SHARE**self.loss.order * error) / (
+                1 - share
+            )
             mixed = (1 - share) * (self.deviance(rest) - 2 * math.log(1 - share))
             mixed += share * (self.deviance(apart / share) - 2 * math.log(share))
             plain = min(plain, mixed + 2 * settings.OUTLIERS_NATS / self.n_cases)
         return plain
+
+    def deviance_refitted(self, outputs: np.ndarray, slopes: np.ndarray) -> float:
+        """Like `deviance_of`, as if the constants with these derivatives had ignored the outliers.
+
+        Outliers pull a least-squares fit off the other rows, and a term that reaches for them
+        would be credited with putting it back.
+        """
+        deviance = self.deviance_of(outputs)
+        if self.loss.order != 2 or not deviance < self.deviance(self.error(outputs)):
+            return deviance
+        losses, problem = self.weights * self.loss(outputs, self.target), self.problem(outputs)
+        is_apart = losses > settings.GROSS_SHARE * losses.sum()
+        if not is_apart.any():
+            return deviance
+        misses = problem.targets[0] - outputs
+        vectors = np.vstack([slopes, misses]) * (problem.root_weights * ~is_apart)
+        orthogonalise(vectors)
+        left = np.where(is_apart, misses, vectors[-1] / problem.root_weights)
+        return min(deviance, self.deviance_of(problem.targets[0] - left))
 
     @functools.cached_property
     def _outlier_counts(self) -> list[int]:

@@ -34,7 +34,7 @@ NODE_ROWS, PRODUCTS = 2000, 10_000
 # A regression's vector passes cost as much as this many more terms.
 REGRESS_EXTRA_TERMS = 8
 # An exact fit is given this times its size squared, in case there is a shorter way to write it.
-WORK_AFTER_EXACT = 80
+WORK_AFTER_EXACT = 250
 # A search of this much work on this many rows loads every kernel.
 WARM_UP_WORK, WARM_UP_ROWS = 3000, 20
 # The share of the time that is left for tidying.
@@ -103,9 +103,11 @@ EXPONENT_NATS, STEEP_NATS = (2.0, 3.7, 5.7), 2.0
 # A row that alone sets a constant costs this, times its leverage to this power.
 LONE_NATS, LONE_POWER = 6.0, 6
 # Setting rows apart as outliers, the most that may be, and the least error that the rest keep.
-OUTLIERS_NATS, OUTLIER_SHARE, LEAST_INLIER_SHARE = 4.0, 0.1, 1e-4
+OUTLIERS_NATS, OUTLIER_SHARE, LEAST_INLIER_SHARE = 4.0, 0.1, 1e-5
 # Relative noise costs this, and for each case this times its variance, up to this.
 RELATIVE_NATS, WIDE_SCATTER, MOST_WIDE = 1.0, 8.0, 1.2
+# A row with this share of the error pulls a fit off the others.
+GROSS_SHARE = 0.15
 # Least squares is asked to fit large values, so it may set apart only this many, plus this share.
 SQUARED_OUTLIERS = (2, 0.02)
 # A pole costs this. It and straying cost, for each case, this times the unexplained share, at most.

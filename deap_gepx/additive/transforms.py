@@ -95,7 +95,7 @@ class LogTransform(Transform):
 def transforms_of(objective: Objective, noise: int, terms: Terms) -> list[Transform]:
     """Return the transforms that suit a target and that the set's functions can undo.
 
-    Those that change the target are least squares, with the weights that the noise model gives at the target.
+    Those that change the target are least squares, weighted as the noise model is at the target.
     """
     loss, columns, y = objective.loss, objective.columns, objective.target
     if not loss.is_regression:

@@ -45,6 +45,8 @@ class Uncertainty:
     leeway: tuple[float, ...]
     exactness: float
     scatter: Scatter | None
+    # By what factor the given error bars were found to be too small.
+    excess: float = 1.0
 
     def standard_errors(self) -> dict[int, float]:
         """Return them by node. That of a constant whose work others can do is NaN."""
@@ -66,7 +68,7 @@ class Uncertainty:
         doubt = np.hypot.reduce(self._root() @ slopes, axis=0, initial=0)
         scores = scipy.stats.norm.ppf(tails)
         if sigma is not None:
-            return tuple(outputs + score * np.hypot(sigma, doubt) for score in scores)
+            return tuple(outputs + score * np.hypot(self.excess * sigma, doubt) for score in scores)
         unit = np.maximum(np.abs(outputs), scatter.least) ** scatter.power
         ends = scipy.stats.t.ppf(tails, self.degrees) * scatter.deviation
         if scatter.quantiles:
@@ -118,7 +120,7 @@ def _scatter(
     is_even = not np.ptp(objective.weights / counts) and not np.ptp(loss.spread(0 * target))
     power = loss.power if is_even else min((0.0, 0.5, 1.0), key=misfit)
     misses, n_rows = (target - outputs) / sizes**power, counts.sum()
-    centre = 0.0 if loss.order == 2 else float(np.average(misses, weights=counts))
+    centre = 0.0 if loss.order == 2 else float(np.median(misses))
     misses = centre + (misses - centre) * math.sqrt(n_rows / max(n_rows - n_constants, 1))
     deviation = math.sqrt(np.average(np.square(misses - centre), weights=counts))
     quantiles: tuple[float, ...] = ()
@@ -161,8 +163,10 @@ def uncertainty_of(fitter: FormulaFitter, formula: Formula, counts: np.ndarray) 
     root = np.zeros((len(nodes), len(nodes)))
     root[usable] = math.sqrt(factor) * np.linalg.inv(triangle[usable])
     unexplained = fitter.unexplained(formula)
+    has_bars = objective.loss.noise == "sigma" and objective.loss.order == 2
     return Uncertainty(
         nodes, tuple(map(tuple, (root * sizes).tolist())), degrees, tuple(leeway.tolist()),
         unexplained**-0.5 if unexplained < settings.PRECISE or not factor else 0.0,
         _scatter(objective, outputs, counts, len(nodes)) if is_regression else None,
+        math.sqrt(max(factor, 1)) if has_bars else 1.0,
     )  # fmt: skip

@@ -192,6 +192,8 @@ class SymbolicModel(BaseEstimator):
         return getattr(self, name, None) if self.warm_start else None
 
     def _validated(self, X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+        if np.ma.is_masked(X) or np.ma.is_masked(y):
+            raise ValueError("X or y has masked values; drop their rows first")
         try:
             return validate_data(self, X, y, dtype=np.float64, **options)
         except ValueError:

@@ -136,6 +136,12 @@ class Algebra:
         if self._expands and len(total) > 1 and exponent in range(2, 9):
             return self._times(self._power(total, exponent - 1) if exponent > 2 else total, total)
         c, product = self._as_product(total)
+        if self._expands and exponent == 2 and len(product) == 1 and product[0][1] == 1:
+            record = self._table.records.get((base := product[0][0]).code)
+            if record and record.builtin in ("sin", "cos") and self._build.has("cos"):
+                doubled = self._to_sum(self.call("cos", self.call("mul", 2.0, base.operands[0])))
+                half = c * c / (2 if record.builtin == "cos" else -2)
+                return _total([{(): abs(half)}, {p: own * half for p, own in doubled.items()}])
         # The root of a product is not the product of the roots where factors are negative.
         is_signed = c < 0 or len(product) > 1 or any(e % 2 == 0 for _, e in product)
         if exponent != int(exponent) and is_signed and (c < 0 or not self._ignores_signs):

@@ -177,3 +177,17 @@ def test_rare_large_values_are_not_set_apart_under_least_squares(fit, rng):
     X = rng.uniform(0, 1, (400, 2))
     y = rng.exponential(50, 400) * (rng.random(400) < 0.07) + 0.1 * rng.normal(size=400)
     assert fit(X, y, max_evals=100_000).predict(X).mean() == pytest.approx(y.mean(), rel=0.3)
+
+
+@pytest.mark.parametrize("outlier", [100, 300, 999])
+def test_least_squares_does_not_reach_for_an_outlier(fit, rng, outlier):
+    X = rng.uniform(1, 5, (100, 3))
+    y = 2.5 * X[:, 0] * X[:, 1] + 3 + 0.3 * rng.normal(size=100)
+    y[5] = outlier
+    assert fit(X, y, max_evals=1_500_000).sympy().is_polynomial()
+
+
+def test_a_large_offset_changes_no_form(fit, rng):
+    X = rng.uniform(1, 5, (100, 2))
+    y = 2.5 * X[:, 0] * X[:, 1] + 1e10 + 0.3 * rng.normal(size=100)
+    assert fit(X, y, max_evals=100_000).sympy().is_polynomial()

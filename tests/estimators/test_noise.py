@@ -160,3 +160,13 @@ def test_a_sample_keeps_weighty_rows_and_weighs_the_rest_back(rng):
     assert (len(drawn), np.sum(drawn > 10)) == (10_000, 20)
     expected = np.average(target, weights=weights)
     assert np.average(drawn, weights=shares) == pytest.approx(expected, rel=0.03)
+
+
+def test_poisson_on_exact_data(fit, rng):
+    X = rng.uniform(1, 5, (100, 2))
+    assert fit(X, X[:, 0] / X[:, 1], loss="poisson").sympy() == x0 / x1
+
+
+def test_masked_values_are_refused(fit):
+    with pytest.raises(ValueError, match="masked"):
+        fit(np.arange(4.0), np.ma.masked_equal([1, 2, -9999, 4], -9999))

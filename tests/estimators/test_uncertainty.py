@@ -122,3 +122,19 @@ def test_printing_keeps_the_digits_that_matter(fit, rng):
         )
     rough = fit(time - 1e6, y + rng.normal(size=90), max_evals=50_000).sympy(digits=2)
     assert str(rough.coeff(x0)) in ("0.72", "0.73", "0.74")
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+def test_an_outlier_does_not_move_a_robust_interval(fit, rng, loss):
+    x = rng.uniform(0, 9, (200, 1))
+    y = 1.7 * x[:, 0] + 0.4 * rng.normal(size=200)
+    y[5] = -1e5
+    low, high = fit(x, y, loss=loss, max_evals=50_000).predict_interval(x)
+    assert np.mean((low < y) & (y < high)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_new_error_bars_are_scaled_as_the_old_ones_were(fit, rng):
+    x = rng.uniform(0, 9, (400, 1))
+    y = 1.7 * x[:, 0] + 0.4 * rng.normal(size=400)
+    low, high = fit(x, y, sigma=0.1, max_evals=50_000).predict_interval(x, sigma=0.1)
+    assert np.mean((low < y) & (y < high)) == pytest.approx(0.9, abs=0.04)
