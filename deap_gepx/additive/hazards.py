@@ -1,5 +1,6 @@
 """How a formula behaves where there are no rows: its poles, and how far it strays."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,7 +41,13 @@ class Hazards:
             or bool(np.any((signs.min(axis=1) < 0) & (signs.max(axis=1) > 0)))
             or any(self._blows_up(program, node, inside[nodes.index(node)]) for node in unknown)
         )
-        return has_pole, straying(values[0, : self._n_rows], values[0, self._n_rows :])
+        strays = straying(values[0, : self._n_rows], values[0, self._n_rows :])
+        for code, operand, *_ in program.nodes.tolist():
+            if (record := self._runner.table.records.get(code)) and record.period:
+                # Where half a wave fits between two rows, it can be made to pass through anything.
+                gaps = np.diff(np.sort(values[nodes.index(operand), : self._n_rows]))
+                strays = max(strays, min(2 * gaps.max(initial=0) / record.period - 1, 1))
+        return has_pole, strays
 
     def _hides(self, code: int, operands: list[int]) -> Iterator[int]:
         table = self._runner.table
@@ -78,4 +85,5 @@ class Hazards:
 def hazard_nats(has_pole: bool, strays: float, n_cases: float, unexplained: float) -> float:
     """Return the price of a pole, or of straying. The worse the fit, the less it can vouch."""
     per_case = min(settings.HAZARD_PER_UNEXPLAINED * unexplained, settings.MOST_HAZARD_PER_CASE)
-    return settings.POLE_NATS * has_pole + (has_pole or min(strays, 1)) * n_cases * per_case
+    far = settings.STRAY_NATS * math.log1p(strays) if strays < math.inf and not has_pole else 0
+    return settings.POLE_NATS * has_pole + far + (has_pole or min(strays, 1)) * n_cases * per_case

@@ -85,15 +85,19 @@ class Objective:
         deviance = self.deviance_of(outputs)
         if self.loss.order != 2 or not deviance < self.deviance(self.error(outputs)):
             return deviance
-        losses, problem = self.weights * self.loss(outputs, self.target), self.problem(outputs)
-        is_apart = losses > settings.GROSS_SHARE * losses.sum()
-        if not is_apart.any():
-            return deviance
-        misses = problem.targets[0] - outputs
-        vectors = np.vstack([slopes, misses]) * (problem.root_weights * ~is_apart)
-        orthogonalise(vectors)
-        left = np.where(is_apart, misses, vectors[-1] / problem.root_weights)
-        return min(deviance, self.deviance_of(problem.targets[0] - left))
+        problem, is_apart = self.problem(outputs), np.zeros(len(outputs), bool)
+        left = misses = problem.targets[0] - outputs
+        # One outlier can hide the next, so they are peeled off in turn.
+        for _ in range(self._outlier_counts[-1]):
+            losses = np.square(left * problem.root_weights * ~is_apart)
+            if not losses.max() > settings.GROSS_SHARE * losses.sum():
+                break
+            is_apart[losses.argmax()] = True
+            vectors = np.vstack([slopes, misses]) * (problem.root_weights * ~is_apart)
+            orthogonalise(vectors)
+            left = np.where(is_apart, misses, vectors[-1] / problem.root_weights)
+            deviance = min(deviance, self.deviance_of(problem.targets[0] - left))
+        return deviance
 
     @functools.cached_property
     def _outlier_counts(self) -> list[int]:

@@ -109,9 +109,11 @@ RELATIVE_NATS, WIDE_SCATTER, MOST_WIDE = 1.0, 8.0, 1.2
 # A row with this share of the error pulls a fit off the others.
 GROSS_SHARE = 0.15
 # Least squares is asked to fit large values, so it may set apart only this many, plus this share.
-SQUARED_OUTLIERS = (2, 0.02)
+SQUARED_OUTLIERS = (4, 0.01)
 # A pole costs this. It and straying cost, for each case, this times the unexplained share, at most.
 POLE_NATS, HAZARD_PER_UNEXPLAINED, MOST_HAZARD_PER_CASE = 12.0, 4.0, 0.35
+# However good the fit, straying costs this times the log of how far.
+STRAY_NATS = 1.5
 # In screening, a constant costs this share of the best precision that the noise allows, with the
 # unexplained share taken to be at least this.
 TYPICAL_PRECISION, LEAST_UNEXPLAINED = 0.45, 1e-4

@@ -215,12 +215,28 @@ def log(a: Value) -> Value:
     return el.log(a)
 
 
-@_builtin("np.sin({0})", lambda a: sp.sin(a), lambda a: (cos(a),), math.sin, np.sin, huge=huge_sin)
+@_builtin(
+    "np.sin({0})",
+    lambda a: sp.sin(a),
+    lambda a: (cos(a),),
+    math.sin,
+    np.sin,
+    huge=huge_sin,
+    period=2 * math.pi,
+)
 def sin(a: Value) -> Value:
     return el.sin(a)
 
 
-@_builtin("np.cos({0})", lambda a: sp.cos(a), lambda a: (-sin(a),), math.cos, np.cos, huge=huge_cos)
+@_builtin(
+    "np.cos({0})",
+    lambda a: sp.cos(a),
+    lambda a: (-sin(a),),
+    math.cos,
+    np.cos,
+    huge=huge_cos,
+    period=2 * math.pi,
+)
 def cos(a: Value) -> Value:
     return el.cos(a)
 
@@ -233,6 +249,7 @@ def cos(a: Value) -> Value:
     np.tan,
     huge=el.huge_tan,
     flips_at_poles=True,
+    period=math.pi,
 )
 def tan(a: Value) -> Value:
     return el.tan(a)

@@ -36,6 +36,8 @@ class Primitive:
     zeros: tuple[int, ...] = ()
     # Whether it has poles elsewhere, and changes its sign at them.
     flips_at_poles: bool = False
+    # For a function that repeats itself: after how long.
+    period: float | None = None
     # Whether it turns fractions into fractions.
     is_rational: bool = False
 

@@ -7,6 +7,10 @@ import sympy
 from scipy.integrate import solve_ivp
 
 import deap_gepx as gx
+from deap_gepx.additive.hazards import Hazards
+from deap_gepx.additive.runner import FormulaRunner
+from deap_gepx.algorithms.budget import Budget
+from deap_gepx.primitives.pset import table_of
 
 x0, x1, x2, x3 = sympy.symbols("x0:4")
 
@@ -191,3 +195,14 @@ def test_a_large_offset_changes_no_form(fit, rng):
     X = rng.uniform(1, 5, (100, 2))
     y = 2.5 * X[:, 0] * X[:, 1] + 1e10 + 0.3 * rng.normal(size=100)
     assert fit(X, y, max_evals=100_000).sympy().is_polynomial()
+
+
+def test_a_wave_that_fits_between_rows_is_a_hazard():
+    table = table_of(gx.PrimitiveSet(["x"], ["add", "mul", "sin"]))
+    program = gx.Program.from_prefix("sin x", table).batch
+    dense = np.linspace(0, 20, 100)
+    strays = [
+        Hazards(FormulaRunner(table, Budget()), x[None]).of(program)[1]
+        for x in (dense, np.append(dense, 40))
+    ]
+    assert strays == [0, 1]
