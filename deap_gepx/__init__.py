@@ -12,6 +12,7 @@ from deap_gepx.algorithms.loop import Schedule
 from deap_gepx.algorithms.messy import eaMessy
 from deap_gepx.algorithms.pareto import eaPareto
 from deap_gepx.engine.program import Program
+from deap_gepx.engine.programs import Programs
 from deap_gepx.engine.scalar import run
 from deap_gepx.engine.steps import Step
 from deap_gepx.evaluation.classify import classifier
@@ -23,7 +24,7 @@ from deap_gepx.export.latex import to_latex
 from deap_gepx.export.source import to_source
 from deap_gepx.export.symbolic import to_sympy
 from deap_gepx.export.trees import to_tree
-from deap_gepx.genomes.binary import BinaryChromosome
+from deap_gepx.genomes.binary import BinaryChromosome, BitFormat
 from deap_gepx.genomes.front_ends import compile as compile
 from deap_gepx.genomes.karva import KarvaChromosome
 from deap_gepx.genomes.machine import RegisterMachine
@@ -50,11 +51,13 @@ __version__ = "0.1.0"
 __all__ = [
     "WORST",
     "BinaryChromosome",
+    "BitFormat",
     "Evaluator",
     "KarvaChromosome",
     "PrefixChromosome",
     "PrimitiveSet",
     "Program",
+    "Programs",
     "RegisterMachine",
     "Run",
     "Schedule",

@@ -160,7 +160,10 @@ def select(site: CallSite, condition: ir.Value, a: ir.Value, b: ir.Value) -> ir.
 
 
 def unpacker(head: np.dtype, item: np.dtype) -> Intrinsic:
-    """Return an intrinsic that views bytes as one `head` record and then an array of `item`."""
+    """Return an intrinsic that views bytes as a `head` record, and their end as an array of `item`.
+
+    The record's first field is where that array starts.
+    """
     items = types.Array(numba.from_dtype(item), 1, "C")
     result = types.Tuple((numba.from_dtype(head), items))
 
@@ -168,7 +171,8 @@ def unpacker(head: np.dtype, item: np.dtype) -> Intrinsic:
     def unpack(site: CallSite, packed: ir.Value) -> ir.Value:
         context, builder, signature = site
         source = context.make_array(signature.args[0])(context, builder, packed)
-        skip, size = (source.nitems.type(dtype.itemsize) for dtype in (head, item))
+        skip = builder.load(builder.bitcast(source.data, source.nitems.type.as_pointer()))
+        size = source.nitems.type(item.itemsize)
         array = context.make_array(items)(context, builder)
         data = builder.bitcast(builder.gep(source.data, [skip]), array.data.type)
         shape = [builder.udiv(builder.sub(source.nitems, skip), size)]
@@ -179,6 +183,12 @@ def unpacker(head: np.dtype, item: np.dtype) -> Intrinsic:
         return context.make_tuple(builder, result, [record, array._getvalue()])
 
     return unpack
+
+
+@_typed(lambda record, offset: types.CPointer(types.int32)(record, types.intp))
+def words_of(site: CallSite, record: ir.Value, offset: ir.Value) -> ir.Value:
+    """Return the address of an int32, counted from the start of a record."""
+    return site.builder.gep(site.builder.bitcast(record, cgutils.int32_t.as_pointer()), [offset])
 
 
 @_typed(lambda pointer: types.void(pointer))

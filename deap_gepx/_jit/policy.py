@@ -89,7 +89,12 @@ def summing(function: Function) -> Function:
 
 def allocating(function: Function) -> Function:
     """Let kernels call `function`, which may create arrays. It stays plain Python."""
+    vars(function)["allocates"] = True
     return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def may_allocate(function: Callable[..., Any]) -> bool:
+    return "allocates" in vars(function)
 
 
 def for_users(function: Function) -> Function:

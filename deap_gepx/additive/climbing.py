@@ -295,11 +295,14 @@ def mutClimb(
     True
     """
     layout = layout_of(individual)
-    if not (layout and layout.has_prefix_genes and layout.n_weights):
+    if not (layout and layout.name == "prefix" and layout.n_weights):
         raise TypeError('mutClimb takes a PrefixChromosome with linker="linear"')
     runner = evaluator_in(evaluator, required=True).first_scorer().runner
-    if layout.macros or not parsimony >= 0:
-        raise ValueError("mutClimb needs a parsimony of at least 0, and no substructures")
+    if layout.macros or not layout.is_plain or not parsimony >= 0:
+        raise ValueError(
+            "mutClimb needs a parsimony of at least 0, and genes that are all alike, with no "
+            "types, cells or substructures"
+        )
     table, problem = layout.table, runner.problem(1)
     max_size = layout.genes * (layout.length + settings.TERM_OVERHEAD)
     column_of, weights = runner.data.column_of(table.inputs), np.square(problem.root_weights)

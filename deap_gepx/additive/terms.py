@@ -15,7 +15,6 @@ from deap_gepx.algorithms.budget import Budget
 from deap_gepx.engine.fitting.marquardt import Problem, fit_constants
 from deap_gepx.engine.reducers import Reducer, projections
 from deap_gepx.engine.tiles import folding, interpret
-from deap_gepx.genomes.chromosome_layout import chromosome_layout
 from deap_gepx.genomes.layout import VALUE
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.prefix import PrefixLayout
@@ -116,8 +115,8 @@ class Terms:
         self, table: SymbolTable, length: int, column_of: np.ndarray, budget: Budget, n_threads: int
     ) -> None:
         self.length, self.column_of, self.n_threads = length, column_of, n_threads
-        self.table = chromosome_layout(table, PrefixLayout, length, 1, "linear", "pass").table
-        self._layout = chromosome_layout(self.table, PrefixLayout, length, 1, None, "pass")
+        self.table = PrefixLayout.of(table, length, linker="linear").table
+        self._layout = PrefixLayout.of(self.table, length)
         self._kernels = self.table.row_kernels(FLOAT64, "a search that samples rows")
         if self.table.is_stochastic:
             raise ValueError("terms can be fitted only with functions of numbers that draw none")
@@ -180,7 +179,7 @@ class Terms:
         Return the sums of squares, and the genes as (candidates, terms, length, 2).
         """
         count, n_terms = len(sites), len(others) + 1
-        layout = chromosome_layout(self.table, PrefixLayout, self.length, n_terms, "linear", "pass")
+        layout = PrefixLayout.of(self.table, self.length, genes=n_terms, linker="linear")
         genomes = np.empty((count, layout.header + n_terms * self.length, 2))
         genomes[:, : layout.header] = _UNFITTED
         genes = genomes[:, layout.header :].reshape(count, n_terms, self.length, 2)

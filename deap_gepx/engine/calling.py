@@ -10,6 +10,7 @@ from deap_gepx._checks import FLOAT64
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.engine.scalar import released, run_case
 from deap_gepx.primitives.table import Kernels, SymbolTable
+from deap_gepx.primitives.types import as_kind
 from deap_gepx.primitives.user.callbacks import guarded
 
 NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
@@ -88,6 +89,7 @@ class Compiled:
                 self._code = kernels, self._assemble(kernels)
             case = np.array(args, FLOAT64)
             values = guarded(run_case, self._code[1], case, self._seed()).tolist()
+            values = [as_kind(value, self.table.result_kind) for value in values]
             return values[0] if len(values) == 1 else tuple(values)
 
         arrays = [array for array in map(numeric_array, args) if array is not None]
@@ -101,5 +103,7 @@ class Compiled:
         n_rows = int(np.prod(shape)) if len(shape) != 1 else shape[0]
         columns = columns.reshape(len(columns), n_rows)
         outputs = self._on_columns(kernels, columns, self._used_inputs)
-        results = tuple(output.reshape(shape)[()] for output in outputs)
+        results = tuple(
+            as_kind(each.reshape(shape)[()], self.table.result_kind) for each in outputs
+        )
         return results[0] if len(results) == 1 else results

@@ -92,10 +92,8 @@ def _guarded(function: Callable[..., Any], *operands: Any) -> Any:
 
 def number_forms(table: SymbolTable) -> dict[int, Callable[..., Any]]:
     """Return the functions under the kernels' rules: IEEE arithmetic, and NaN for an error."""
-    return {
-        code: record.function if record.builtin else functools.partial(_guarded, record.function)
-        for code, record in table.records.items()
-    }
+    users = {c: functools.partial(_guarded, u.function) for c, u in table.user_functions.items()}
+    return {code: record.function for code, record in table.records.items()} | users
 
 
 def python_steps(program: Batch, forms: Mapping[int, Callable[..., Any]] | None = None) -> Calls:

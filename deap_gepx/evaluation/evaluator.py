@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from deap import base, gp
+from deap import base
 from numpy.typing import ArrayLike, DTypeLike
 
 from deap_gepx._checks import has_failed_weighted, whole_number
@@ -23,10 +23,11 @@ from deap_gepx.evaluation.rubrics import RUBRICS, Rubric, UserFunctionRubric, Us
 from deap_gepx.evaluation.runner import Runner
 from deap_gepx.evaluation.scoring import Scorer
 from deap_gepx.evaluation.signatures import scikit_learn_metric
+from deap_gepx.genomes.adfs import with_adfs
 from deap_gepx.genomes.front_ends import blocks
 from deap_gepx.genomes.genome import Genome, Individual, Pset, has_stale_weights, layout_of
 from deap_gepx.genomes.population import Population, Subpopulation
-from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.pset import SetWithOptions, table_of
 from deap_gepx.primitives.user.captured import Captured
 
 # On fewer rows, running a program again costs less than recognising it.
@@ -55,8 +56,9 @@ class Evaluator:
         Numbers, or for ``error_rate`` and ``log_loss`` labels of any type.
     rubrics : sequence of str or rubric
         One score each, except ``cases``, which gives one per case.
-    pset : deap.gp.PrimitiveSet, optional
-        Needed for trees and plain bit lists, which do not carry theirs.
+    pset : deap.gp.PrimitiveSet, BitFormat or list of sets, optional
+        Needed for trees and plain bit lists, which do not carry theirs. For lists of trees with
+        ADFs, it is the list that `gp.compileADF` takes.
     sample_weight : array of shape (cases,), optional
     repeats : int
         How many times a stochastic individual runs. Scores are the mean over the runs.
@@ -120,6 +122,7 @@ class Evaluator:
             raise ValueError(f"dtype={dtype} must be float64 or float32")
         if not np.isfinite(threshold):
             raise ValueError(f"threshold={threshold} must be finite")
+        pset = with_adfs(pset) if isinstance(pset, list | tuple) else pset
         if pset is not None:
             table_of(pset)
         reads = frozenset().union(*(rubric.reads for rubric in rubrics))
@@ -135,14 +138,15 @@ class Evaluator:
         runner = Runner(data, steps, thread_count(self._n_jobs), threshold, device)
         self._scorer = Scorer(rubrics, runner, repeats)
 
-    def _state(self, data: Data, pset: gp.PrimitiveSetTyped) -> tuple[Any, ...]:
+    def _state(self, data: Data, pset: Pset) -> tuple[Any, ...]:
         scorer, runner = self._scorer, self._scorer.runner
         options = (scorer.repeats, runner.steps, self._n_jobs, runner.threshold, runner.device)
         return data, scorer.rubrics, pset, *options
 
     def __getstate__(self) -> tuple[Any, ...]:
         self._may_have_fitted = True
-        return self._state(self._scorer.data, self._pset and table_of(self._pset))
+        is_kept = self._pset is None or isinstance(self._pset, SetWithOptions)
+        return self._state(self._scorer.data, self._pset if is_kept else table_of(self._pset))
 
     def __repr__(self) -> str:
         return f"<Evaluator of {', '.join(self.rubrics)} on {self.n_cases} cases>"
@@ -173,6 +177,9 @@ class Evaluator:
         for array in (data.columns, data.targets, data.weights):
             digest.update(array.reshape(-1).view(np.uint8).data)
         options = {"repeats": scorer.repeats, "steps": runner.steps, "threshold": runner.threshold}
+        if isinstance(self._pset, SetWithOptions):
+            given = self._pset.options.items()
+            options |= {name: str(getattr(value, "__name__", value)) for name, value in given}
         return {"data": digest.hexdigest()[:16], "rubrics": list(self.rubrics), **options}
 
     @property

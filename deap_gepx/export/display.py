@@ -53,8 +53,8 @@ def program_html(program: Program) -> str:
 @_never_failing
 def chromosome_html(chromosome: Chromosome) -> str:
     layout = layout_of(chromosome)
-    if layout.genes * layout.length > MAX_SYMBOLS:
-        genes = _block(f"{type(chromosome).__name__} of {layout.genes * layout.length} symbols")
+    if layout.n_symbols > MAX_SYMBOLS:
+        genes = _block(f"{type(chromosome).__name__} of {layout.n_symbols} symbols")
     else:
         genes = "".join(f"<div>{''.join(map(_cell, row))}</div>" for row in cells_of(chromosome))
     if has_stale_weights(chromosome):

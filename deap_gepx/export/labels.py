@@ -60,8 +60,9 @@ def cells_of(chromosome: Chromosome) -> list[list[Cell]]:
     layout, rows = layout_of(chromosome), []
     bits = "".join(map(str, chromosome)) if layout.has_codons else ""
     codons = (bits[at : at + layout.codon] for at in range(0, len(chromosome), layout.codon))
+    is_padded = layout.repair == "pad" or layout.table.types is not None
     for gene, symbols in enumerate(chromosome.genes):
-        regions = _regions(symbols, chromosome.coding_region(gene), layout.repair == "pad")
+        regions = _regions(symbols, chromosome.coding_region(gene), is_padded)
         labels = ["–" if symbol is None else label_of(symbol) for symbol in symbols]
         rows.append([Cell(label, next(codons), region) for label, region in zip(labels, regions)])
     return rows

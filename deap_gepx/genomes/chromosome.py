@@ -1,6 +1,7 @@
 """What all chromosomes share as individuals."""
 
 import dataclasses
+import itertools
 import struct
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -10,15 +11,22 @@ from deap import gp
 
 from deap_gepx._checks import whole_number
 from deap_gepx.engine.program import split_symbols
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, linked_table
+from deap_gepx.genomes.chromosome_layout import (
+    ChromosomeLayout,
+    Gene,
+    Linker,
+    linked_table,
+    with_genes,
+)
 from deap_gepx.genomes.genome import MAX_SITES, Content, Genome, Pset, has_stale_weights
 from deap_gepx.genomes.items import Item, code_of, symbol_items
 from deap_gepx.genomes.layout import UNLINKED
+from deap_gepx.genomes.menus import NOTHING
 from deap_gepx.ir.expression import Expression, from_batch, to_prefix
 from deap_gepx.ir.parser import parse
 from deap_gepx.ir.printer import format_program, number_text
 from deap_gepx.primitives.pset import table_of
-from deap_gepx.primitives.table import SymbolTable
+from deap_gepx.primitives.table import EPHEMERAL, SymbolTable
 
 SITE = struct.Struct("dd")
 # A longer chromosome's repr is cut short.
@@ -30,7 +38,7 @@ def _split_at_linker(
     term: Expression, table: SymbolTable, linker: Linker, genes: int
 ) -> list[Expression]:
     """Undo a two-operand linker's fold. Genes that are left over get its neutral element."""
-    linked, code = linked_table(table, "add" if linker == "linear" else linker, genes)
+    linked, code = linked_table(table, "add" if linker in ("auto", "linear") else linker, genes)
     terms = [term]
     while len(terms) < genes and terms[0].code == code and len(terms[0].operands) == 2:
         terms[:1] = terms[0].operands
@@ -42,23 +50,24 @@ def _split_at_linker(
 
 
 def _split_genes(
-    symbols: str | Iterable[Item], table: SymbolTable, genes: int | None
-) -> list[Gene]:
-    """Look symbols up and split them into genes: at each ``|``, or else into equal parts."""
-    parts: list[list[tuple[int, float]]] = [[]]
+    symbols: str | Iterable[Item], table: SymbolTable, genes: int | None, cells: int
+) -> list[list[Item]]:
+    """Split symbols into genes and cells: at each ``|``, or else into equal parts."""
+    parts: list[list[Item]] = [[]]
     for symbol in split_symbols(symbols):
         if symbol is _GENE_END or (isinstance(symbol, str) and symbol == "|" not in table.codes):
             parts.append([])
         else:
-            parts[-1].append(code_of(symbol, table))
+            parts[-1].append(symbol)
     if not all(parts):
         raise ValueError("a gene needs at least one symbol")
-    if genes is None or whole_number("genes", genes, 1) == len(parts):
-        return list(parts)
-    length, rest = divmod(len(parts[0]), genes)
+    genes = max(len(parts) - cells, 1) if genes is None else whole_number("genes", genes, 1)
+    if (count := genes + cells) == len(parts):
+        return parts
+    length, rest = divmod(len(parts[0]), count)
     if len(parts) > 1 or rest:
         raise ValueError(
-            f"{sum(map(len, parts))} symbols do not make {genes} genes of equal length"
+            f"{sum(map(len, parts))} symbols do not make {count} genes of equal length"
         )
     return [parts[0][start : start + length] for start in range(0, len(parts[0]), length)]
 
@@ -79,7 +88,11 @@ class Chromosome(Genome):
             if other.fingerprint != table.fingerprint:  # type: ignore[union-attr]
                 raise ValueError("symbols from another symbol table (primitive set) cannot be used")
         if items:
-            sites[:] = [code_of(item, table) for item in items]
+            written = np.array([code_of(item, table) for item in items])
+            if self._layout.has_spare_constants:
+                is_spare = table.symbols["role"][written[:, 0].astype(int)] != EPHEMERAL
+                written[is_spare, 1] = sites[is_spare, 1]
+            sites[:] = written
 
     def _offset(self, key: int | slice) -> int | None:
         """Return where a site starts, if `key` is a plain index. Stock operators use many."""
@@ -100,7 +113,7 @@ class Chromosome(Genome):
     def _site(self, item: Item, old: bytes) -> bytes | None:
         """Return the bytes of an item that needs no checking, or None."""
         table = self._layout.table
-        is_own = getattr(item, "table", None) is table
+        is_own = getattr(item, "table", None) is table and self._layout.has_one_menu
         return SITE.pack(*code_of(item, table)) if is_own else None
 
     def __setitem__(self, key: int | slice, value: Item) -> None:
@@ -122,14 +135,22 @@ class Chromosome(Genome):
 
     @property
     def symbols(self) -> list[Item]:
-        """Every symbol, silent ones included."""
-        return self[:]
+        """Every symbol, silent ones included, as it is read. A dropped codon's is None."""
+        layout, matrix = self._layout, self._matrix
+        codes = layout.stored_codes(matrix)
+        for gene, start in enumerate(() if layout.has_one_menu else layout.gene_starts[:-1]):
+            positions, read = layout.coding(matrix, gene)
+            if layout.has_codons:  # what is dropped depends on the type that is needed
+                codes[start : start + positions.max(initial=0)] = NOTHING
+            codes[start + positions] = read
+        items = symbol_items(layout.table, np.maximum(codes, 0), self.constants.tolist())
+        return [None if code == NOTHING else item for code, item in zip(codes, items)]
 
     @property
     def genes(self) -> list[list[Item]]:
-        """The symbols of each gene."""
-        symbols, length = self.symbols, self._layout.length
-        return [symbols[start : start + length] for start in range(0, len(symbols), length)]
+        """The symbols of each gene, and then of each cell."""
+        symbols = self.symbols
+        return [symbols[start:end] for start, end in itertools.pairwise(self._layout.gene_starts)]
 
     @property
     def is_complete(self) -> bool:
@@ -139,8 +160,8 @@ class Chromosome(Genome):
     def coding_region(self, gene: int = 0) -> list[int]:
         """Return the positions within a gene of the symbols that are read."""
         layout = self._layout
-        gene = whole_number("gene", gene, 0, layout.genes - 1)
-        return (layout.coding_rows(self._matrix.copy(), gene) // layout.codon).tolist()
+        gene = whole_number("gene", gene, 0, len(layout.gene_lengths) - 1)
+        return layout.coding(self._matrix, gene)[0].tolist()
 
     def __str__(self) -> str:
         """The expressed formula. Linear weights that are not yet fitted show as ``?``."""
@@ -178,11 +199,15 @@ class Chromosome(Genome):
         one formula per output, in a list or separated by commas.
         """
         table, genes = table_of(pset), options.pop("genes", None)
+        if options.get("cells"):
+            raise ValueError("a formula does not say what goes into cells: use from_symbols")
+        for listed in (options.get(cls._kind.size_name), options.get("inputs")):
+            genes = len(listed) if genes is None and isinstance(listed, list | tuple) else genes
         terms = parse(formula, table)
         if len(terms) > 1:
             options.setdefault("linker", None)
         elif genes not in (None, 1):
-            terms = _split_at_linker(terms[0], table, options.get("linker", "add"), genes)
+            terms = _split_at_linker(terms[0], table, options.get("linker", "auto"), genes)
         if sum(term.size for term in terms) > MAX_SITES:
             raise ValueError(f"the formula is over the limit of {MAX_SITES} symbols")
         symbols: list[Item] = []
@@ -195,9 +220,11 @@ class Chromosome(Genome):
     def _parse(
         cls, symbols: str | Iterable[Item], pset: Pset, *, genes: int | None = None, **options: Any
     ) -> Content:
-        table = table_of(pset)
-        parts = _split_genes(symbols, table, genes)
-        return cls._kind.for_genes(table, parts, **options).content_with(parts)
+        table, cells = table_of(pset), whole_number("cells", options.get("cells", 0), 0)
+        parts = _split_genes(symbols, table, genes, cells)
+        table = with_genes(table, len(parts) - cells) if cells else table
+        found: list[Gene] = [[code_of(symbol, table) for symbol in part] for part in parts]
+        return cls._kind.for_genes(table, found, **options).content_with(found)
 
     def __init__(self, symbols: Any, pset: Pset = None, **options: Any) -> None:
         if not self._adopt(symbols):
@@ -215,14 +242,12 @@ def write_genes(chromosome: Chromosome, genes: Mapping[int, Gene]) -> bool:
     """Write over the start of some genes, unless one does not fit. Linear weights are kept."""
     layout, matrix = chromosome._layout, chromosome._matrix.copy()
     for number, gene in genes.items():
-        in_tail = gene[layout.head :]
-        if len(gene) > layout.length or any(layout.table.arities[code] for code, _ in in_tail):
+        has_tail = any(layout.table.arities[code] for code, _ in gene[layout.heads[number] :])
+        if has_tail or len(gene) > layout.gene_lengths[number]:
             return False
         try:
-            sites = layout.encode(gene)[: len(gene) * layout.codon]
+            layout.write_gene(matrix, number, gene)
         except ValueError:  # a constant that no codon spells
             return False
-        start = layout.header + number * layout.length * layout.codon
-        matrix[start : start + len(sites)] = sites
     chromosome._data = matrix.tobytes()
     return True

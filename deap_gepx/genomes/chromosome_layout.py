@@ -1,91 +1,62 @@
-"""The layout that all chromosomes share: genes of equal length, joined by a linker."""
+"""The layout that all chromosomes share: genes, joined by a linker or by cells."""
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from deap_gepx._checks import one_of, whole_number
-from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import Record, inline
-from deap_gepx._jit.randomness import Rng, seed_from
-from deap_gepx.genomes.drawing import draw_symbol, draw_value, drawn_constants, put_symbol
+from deap_gepx._jit.policy import inline
+from deap_gepx._jit.randomness import Rng, seed_from, undisturbed
+from deap_gepx.genomes import chromosome_kernels as kernels
+from deap_gepx.genomes.drawing import any_constants, drawn_constants
+from deap_gepx.genomes.genes import (
+    draw_spelled_constant,
+    read_depth_first,
+    redraw_symbol,
+    span_at,
+    store_at,
+)
 from deap_gepx.genomes.genome import MAX_SITES, Content
-from deap_gepx.genomes.layout import BY_KIND, CODE, LINEAR, UNLINKED, VALUE, Context, Layout, unpack
-from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch, prune
-from deap_gepx.ir.lowering import Buffers, Grammar, lower_prefix, put_pair
+from deap_gepx.genomes.layout import CODE, LINEAR, UNLINKED, VALUE, Context, Layout
+from deap_gepx.genomes.menus import (
+    Menu,
+    Menus,
+    menus_of,
+    packed_menus,
+    spelling_of,
+    symbol_reading,
+)
+from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch
+from deap_gepx.ir.lowering import lower_prefix
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
-from deap_gepx.primitives.table import EPHEMERAL, SymbolTable, per_table
+from deap_gepx.primitives.table import EPHEMERAL, FIXED, GENE, Entry, SymbolTable, per_table
+from deap_gepx.primitives.types import BOOL
 
 Linker = str | Callable[..., Any] | None
+# One size for all genes, or one for each.
+Sizes = int | Sequence[int]
+Inputs = Sequence[Sequence[str]] | None
+# The least and the most symbols that a new gene expresses, or the one number for both.
+Size = int | tuple[int, int] | None
 # A gene's symbols in the order in which they are stored, each as its code and its constant.
 Gene = Sequence[tuple[int, float]]
 Kind = TypeVar("Kind", bound="ChromosomeLayout")
 
-READ_GENE = LOWER_GENE = DRAW_SITES = BY_KIND
+
+def _optional(default: Any) -> Any:
+    return dataclasses.field(default=default, kw_only=True, metadata={"optional": True})
 
 
-def _decode(
-    sites: np.ndarray, chosen: np.ndarray, packed: bytes,
-    nodes: np.ndarray, values: np.ndarray, starts: np.ndarray, outputs: np.ndarray,
-) -> None:  # fmt: skip
-    spec, symbols = unpack(packed)
-    scratch = np.zeros((4, spec.gene_sites + spec.genes + 2), np.int32)
-    codes, places, stack, roots = scratch[0], scratch[1], scratch[2], scratch[3]
-    buffers = Buffers(codes, places, stack)
-    grammar = Grammar(symbols, spec.pad != 0, spec.n_functions, spec.literal)
-    for program in range(len(chosen)):
-        genome = sites[chosen[program]]
-        own, own_values = nodes[starts[program] :], values[starts[program] :]
-        constants = genome[:, VALUE]
-        at, wasteful, n_roots = 0, False, 0
-        for gene in range(spec.genes):
-            places[0] = start = spec.header + gene * spec.gene_sites
-            count, _ = READ_GENE(genome, start, spec, symbols, codes, places)
-            at, dead = LOWER_GENE(buffers, count, constants, grammar, own, own_values, at)
-            wasteful |= dead
-            roots[n_roots] = at - 1
-            n_roots += 1
-            if spec.linker >= 0 and n_roots == symbols[spec.linker].arity:
-                put_pair(own, at, spec.linker, roots[0], roots[1])
-                for k in range(2, n_roots):
-                    own[at, 1 + k] = roots[k]
-                roots[0], n_roots = at, 1
-                at += 1
-        for k in range(n_roots):
-            outputs[program, k] = roots[k]
-        if wasteful:
-            at = prune(own, own_values, at, outputs[program], symbols, np.empty(at, np.int32))
-        starts[program + 1] = starts[program] + at
-
-
-def _complete(sites: np.ndarray, chosen: np.ndarray, packed: bytes) -> np.ndarray:
-    spec, symbols = unpack(packed)
-    scratch = np.zeros((2, spec.gene_sites), np.int32)
-    complete = np.ones(len(chosen), np.bool_)
-    for i in range(len(chosen)):
-        for gene in range(spec.genes):
-            start = spec.header + gene * spec.gene_sites
-            _, need = READ_GENE(sites[chosen[i]], start, spec, symbols, scratch[0], scratch[1])
-            complete[i] &= need == 0
-    return complete
-
-
-def _coding(genome: np.ndarray, gene: int, packed: bytes) -> np.ndarray:
-    spec, symbols = unpack(packed)
-    scratch = np.zeros((2, spec.gene_sites), np.int32)
-    start = spec.header + gene * spec.gene_sites
-    count, _ = READ_GENE(genome, start, spec, symbols, scratch[0], scratch[1])
-    return scratch[1, :count] - start
-
-
-def _draw(packed: bytes, content: bytearray, seed: int) -> None:
-    spec, symbols = unpack(packed)
-    sites = np.frombuffer(content, np.float64).reshape(-1, 2)
-    DRAW_SITES(sites, Context(spec, symbols, stack_cell(np.uint64(seed))))
+def with_genes(table: SymbolTable, genes: int) -> SymbolTable:
+    """Return `table` with the symbols by which cells use genes."""
+    if table.entries[-1].role == GENE:
+        return table
+    return table.extended(Entry(f"G{number + 1}", GENE) for number in range(genes))
 
 
 def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[SymbolTable, int]:
@@ -106,49 +77,54 @@ def linked_table(table: SymbolTable, linker: Linker, genes: int) -> tuple[Symbol
 @dataclasses.dataclass(frozen=True)
 class ChromosomeLayout(Layout):
     genes: int
-    length: int  # symbols in a gene
+    length: int  # symbols in the longest gene
     repair: str
     # What the slots of a substructure library stand for.
     macros: Macros = dataclasses.field(default=(), kw_only=True)
+    # The symbols in each gene and then each cell, if they differ, and likewise each gene's inputs.
+    lengths: tuple[int, ...] = _optional(())
+    inputs: tuple[tuple[str, ...], ...] = _optional(())
+    cells: int = _optional(0)
 
     has_genes = True
     codon = 1  # the number of sites that make one symbol
     has_tail: ClassVar[bool] = False  # a gene ends in places for terminals alone
     is_breadth_first: ClassVar[bool] = False
+    # What the size that the user chooses is called.
+    size_name: ClassVar[str] = "length"
 
-    # ``read_gene(sites, start, spec, symbols, codes, places)`` writes the coding region of the gene
-    # at row `start` in reading order, with the row that each symbol came from. It returns the
-    # number of symbols, and of operands that they still lack. `lower_gene` turns them into nodes.
-    read_gene: ClassVar[Callable[..., tuple[int, int]]]
+    # ``read_gene(genome, span, spec, symbols, buffers)`` writes a gene's coding region in reading
+    # order, with the row that each symbol came from. It returns the number of symbols, of those
+    # that the gene itself holds, and of operands that these lack. `lower_gene` makes nodes of them.
+    read_gene: ClassVar[Callable[..., tuple[int, int, int]]] = read_depth_first
     lower_gene: ClassVar[Callable[..., tuple[int, bool]]] = lower_prefix
-    # ``draw_sites(genome, context)`` fills in a random chromosome.
-    draw_sites: ClassVar[Callable[..., None]]
+    redraw_site, redraw_constant = redraw_symbol, draw_spelled_constant
 
     @staticmethod
     @inline
-    def read_symbol(genome: np.ndarray, row: int, spec: Record) -> int:
-        """Return the code of the symbol that starts at `row`, or a negative number for none."""
-        return int(genome[row, CODE])
-
-    @staticmethod
-    @inline
-    def redraw_site(genome: np.ndarray, row: int, context: Context) -> None:
-        spec, symbols, stream = context
-        in_head = np.uint32(row - spec.header) % np.uint32(spec.gene_sites) < spec.head
-        put_symbol(genome, row, draw_symbol(spec, stream, in_head), symbols, stream)
+    def fill_sites(genome: np.ndarray, as_symbols: bool, context: Context) -> None:
+        """Draw every site, with no regard to the others. Bits may be drawn as they come."""
+        for row in range(context.spec.header, len(genome)):
+            redraw_symbol(genome, row, context)
 
     @staticmethod
     @inline
     def holds_constant(genome: np.ndarray, row: int, context: Context) -> bool:
-        return context.symbols[int(genome[row, CODE])].role == EPHEMERAL
+        spec, symbols, _ = context
+        return spec.spare_constants > 0 or symbols[int(genome[row, CODE])].role == EPHEMERAL
 
     @staticmethod
     @inline
-    def redraw_constant(genome: np.ndarray, row: int, context: Context) -> float:
-        code = int(genome[row, CODE])
-        if code == context.spec.literal:  # which no ephemeral gave
-            return genome[row, VALUE]
-        return draw_value(context.symbols[code], context.stream)
+    def write_constant(
+        genome: np.ndarray, row: int, code: int, value: float, is_new: bool, context: Context
+    ) -> None:
+        spec, symbols, _ = context
+        if is_new:
+            menu = span_at(spec, (row - spec.header) // spec.codon).menu
+            store_at(genome, row, spelling_of(spec, menu, code), spec.codon)
+        if symbols[code].role == EPHEMERAL or not spec.spare_constants:
+            for bit in range(spec.codon):
+                genome[row + bit, VALUE] = value if symbols[code].role == EPHEMERAL else 0.0
 
     @classmethod
     def gene_length(cls, table: SymbolTable, size: int) -> int:
@@ -156,56 +132,141 @@ class ChromosomeLayout(Layout):
         return size
 
     @classmethod
-    def for_genes(
+    def size_for(cls, table: SymbolTable, gene: Gene) -> int:
+        """Return the least size that the user could choose for a gene with these symbols."""
+        return len(gene)
+
+    @classmethod
+    def for_genes(cls, table: SymbolTable, genes: list[Gene], **options: Any) -> Self:
+        """Return a layout with room for `genes`, of which the last may be cells."""
+        name, n_genes = cls.size_name, len(genes) - options.get("cells", 0)
+        needed = [cls.size_for(table, gene) for gene in genes]
+        size, cell_size = options.pop(name, None), options.pop(f"cell_{name}", None)
+        size = max(needed[:n_genes]) if size is None else size
+        cell_size = max(needed[n_genes:], default=None) if cell_size is None else cell_size
+        layout = cls.of(table, size, genes=n_genes, cell_size=cell_size, **options)
+        for own, length in zip(needed, layout.gene_lengths):
+            if cls.gene_length(table, own) > length:
+                raise ValueError(f"these symbols need {name}={own}, but {name}={size}")
+        return layout
+
+    @classmethod
+    def of(
         cls,
         table: SymbolTable,
-        genes: list[Gene],
+        size: Sizes,
         *own: Any,
-        length: int | None = None,
-        linker: Linker = "add",
+        genes: int | None = None,
+        inputs: Inputs = None,
+        cells: int = 0,
+        cell_size: int | None = None,
+        linker: Linker = "auto",
         repair: str = "pass",
     ) -> Self:
-        """Return a layout with room for `genes`. `own` are the fields that a kind adds."""
-        length = max(map(len, genes)) if length is None else length
-        return chromosome_layout(table, cls, length, len(genes), linker, repair, *own)
+        """Return the shared layout for a user's options. `own` are the fields that a kind adds."""
+        if type(size) is not int and np.ndim(size):
+            size = tuple(size)  # type: ignore[arg-type]
+        if inputs is not None:
+            if any(isinstance(each, str) or not np.ndim(each) for each in inputs):
+                raise ValueError(f"inputs={inputs!r} must have a list of names for each gene")
+            inputs = tuple(tuple(map(str, each)) for each in inputs)
+        return _layout(table, cls, size, genes, inputs, cells, cell_size, linker, repair, *own)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole_number("genes", self.genes, 1)
-        whole_number("length", self.length, 1)
+        count = whole_number("genes", self.genes, 1) + whole_number("cells", self.cells, 0)
+        for length in (self.length, *self.lengths):
+            whole_number("length", length, 1)
+        if self.lengths and (len(self.lengths), max(self.lengths)) != (count, self.length):
+            raise ValueError(f"{self.lengths} are not the lengths of {count} genes")
         if self.macros:
             checked_templates(self.macros, self.table)
         one_of("repair", self.repair, ("pass", "pad"))
-        if self.linker >= 0:
-            name, _, arity, _ = self.table.entries[self.linker]
-            if arity < 2 or (self.genes - 1) % (arity - 1):
-                raise ValueError(
-                    f"the linker {name!r} takes {arity} operands and cannot join {self.genes} genes"
-                )
+        self._check_linker()
         if self.n_sites > MAX_SITES or self._max_nodes > MAX_NODES:
             raise ValueError(f"a chromosome of {self.n_sites} sites is over the limit, {MAX_SITES}")
 
+    def _check_linker(self) -> None:
+        types, count = self.table.types, self.n_parts
+        if self.linker >= 0:
+            name, _, arity, _ = self.table.entries[self.linker]
+            if arity < 2 or (count - 1) % (arity - 1):
+                raise ValueError(
+                    f"the linker {name!r} takes {arity} operands and cannot join {count} genes"
+                )
+        if types is None or self.linker == UNLINKED:
+            return
+        if 0 <= self.linker < self.table.literal:
+            result, *operands = types.signatures[self.linker]
+            fits = result in types.subtypes[0] and all(0 in types.subtypes[k] for k in operands)
+        else:
+            fits = types.kinds[0] != BOOL and not self.table.has_objects
+        if not fits:
+            raise ValueError(
+                f"genes of the type {types.names[0]} need linker=None, or a function of the set "
+                "that takes and returns that type"
+            )
+
     @property
     def n_parts(self) -> int:
-        return self.genes
+        return self.cells or self.genes
 
     @functools.cached_property
-    def head(self) -> int:
-        """How many of a gene's symbols may be functions."""
-        return self.length
+    def menus(self) -> Menus:
+        return menus_of(self.table, self.genes, self.inputs, self.cells)
+
+    @property
+    def has_one_menu(self) -> bool:
+        """Whether any symbol may stand anywhere."""
+        return not (self.inputs or self.cells or self.table.types)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether, besides, all genes are of one length."""
+        return self.has_one_menu and not self.lengths
+
+    @functools.cached_property
+    def gene_lengths(self) -> tuple[int, ...]:
+        return self.lengths or (self.length,) * (self.genes + self.cells)
+
+    @functools.cached_property
+    def gene_starts(self) -> list[int]:
+        """The position of each gene's first symbol, and then the number of symbols."""
+        return [0, *itertools.accumulate(self.gene_lengths)]
+
+    @functools.cached_property
+    def heads(self) -> tuple[int, ...]:
+        """How many of each gene's symbols may be functions."""
+        return self.gene_lengths
+
+    @property
+    def n_symbols(self) -> int:
+        return sum(self.lengths) or self.length * (self.genes + self.cells)
 
     @functools.cached_property
     def n_sites(self) -> int:
-        return self.genes * self.length * self.codon
+        return self.n_symbols * self.codon
 
     @property
     def constant_rows(self) -> slice:
-        return slice(self.header, self.header + self.genes * self.length * self.codon, self.codon)
+        return slice(self.header, self.header + self.n_symbols * self.codon, self.codon)
+
+    @property
+    def has_spare_constants(self) -> bool:
+        """Whether every symbol keeps a constant, since any may come to be read as one."""
+        return bool(self.table.ephemerals) and (self.has_codons or not self.has_one_menu)
+
+    @functools.cached_property
+    def _room(self) -> int:
+        """The most symbols that a gene can have once it is repaired."""
+        least = max(menu.least for menu in self.menus.each)
+        is_padded = self.repair == "pad" or self.table.types
+        return (self.length * self.table.max_arity + 1) * least if is_padded else self.length
 
     @functools.cached_property
     def _max_nodes(self) -> int:
-        padded = self.length * self.table.max_arity + 1 if self.repair == "pad" else self.length
-        return self.genes * (padded + 1)
+        count = self.genes + self.cells
+        return self._room * self.n_symbols // self.length + 2 * count
 
     @property
     def function_share(self) -> float:
@@ -213,31 +274,66 @@ class ChromosomeLayout(Layout):
         arities = self.table.arities[: self.table.n_functions]
         return min(max(len(arities) / sum(arities), 0.3), 0.6)
 
+    @property
+    def n_stored(self) -> int:
+        """The number of values that a symbol can be stored as."""
+        return self.table.literal + 1 + self.genes * bool(self.cells)
+
+    def reading(self, menu: Menu) -> list[int]:
+        """Return what each of those values reads as."""
+        return symbol_reading(menu, self.table, self.n_stored)
+
     def spec(self) -> dict[str, float]:
+        table = self.table
         return {
-            "genes": self.genes,
-            "gene_sites": self.length * self.codon,
-            "head": self.head * self.codon,
+            "genes": self.genes + self.cells,
+            "cells": self.cells,
             "codon": self.codon,
             "pad": self.repair == "pad",
+            "breadth_first": self.is_breadth_first,
+            "room": self._room + table.max_arity + 2,
+            "spare_constants": self.has_spare_constants,
+            "all_symbols": self.menus.run - 1,
+            "n_stored": self.n_stored,
             "function_share": self.function_share,
+            "mean_arity": float(np.mean(table.arities[: table.n_functions])),
+        }
+
+    @functools.cached_property
+    def _readings(self) -> list[list[int]]:
+        return list(map(self.reading, self.menus.each))
+
+    def words(self) -> dict[str, np.ndarray]:
+        starts = np.array(self.gene_starts)
+        rows = self.header + self.codon * np.array(
+            [starts[:-1], starts[1:], starts[:-1] + self.heads]
+        )
+        return {
+            "genes_at": np.column_stack([*rows, self.menus.first_of_gene]).ravel(),
+            "owners_at": np.repeat(np.arange(len(self.heads)), self.gene_lengths),
+            **packed_menus(self.menus, self._readings, self.table, self.has_codons),
         }
 
     def decode(
         self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
     ) -> Batch:
-        n_outputs = self.genes if self.linker < 0 else 1
+        n_outputs = self.n_parts if self.linker < 0 else 1
         batch = empty_batch(self.table, len(chosen), len(chosen) * self._max_nodes, n_outputs)
-        self.bind(_decode)(sites, chosen, self.packed, *batch[1:])
+        self.bind(kernels.decode)(sites, chosen, self.packed, *batch[1:])
         return expand_macros(batch, self._templates) if self.macros else batch
 
     def are_complete(self, sites: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Tell for each of the `chosen` whether no gene needs repair."""
-        return self.bind(_complete)(sites, chosen, self.packed)
+        return self.bind(kernels.complete)(sites, chosen, self.packed)
 
-    def coding_rows(self, matrix: np.ndarray, gene: int) -> np.ndarray:
-        """Return where each symbol that is read starts, from the start of its gene."""
-        return self.bind(_coding)(matrix, gene, self.packed)
+    def coding(self, matrix: np.ndarray, gene: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the position in its gene of each symbol that is read, and what it is read as."""
+        rows, codes = self.bind(kernels.coding)(matrix.copy(), gene, self.packed)
+        return rows // self.codon, codes
+
+    def stored_codes(self, matrix: np.ndarray) -> np.ndarray:
+        """Return the code of every symbol, taken by itself."""
+        return matrix[self.constant_rows, CODE].astype(np.int64)
 
     def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return matrix[self.header :, CODE], matrix[self.header :, VALUE]
@@ -252,12 +348,20 @@ class ChromosomeLayout(Layout):
     def bounds(self, lengths: np.ndarray) -> list[int]:
         if (lengths != self.header + self.n_sites).any():
             raise ValueError(f"a chromosome must have {self.n_sites} sites")
-        return [2 if self.has_codons else self.table.literal + 1]
+        return [2 if self.has_codons else self.n_stored]
 
     def finish_constants(self, sites: np.ndarray) -> None:
-        body = sites[..., self.header :, :]
-        wanted, draws = np.isnan(body[..., VALUE]), self.table.ephemerals
-        body[wanted, VALUE] = drawn_constants(draws[code] for code in body[wanted, CODE].tolist())
+        genomes, draws = sites.reshape(-1, *sites.shape[-2:]), self.table.ephemerals
+        values = genomes[:, self.header :, VALUE]
+        wanted = np.isnan(values[:, :: self.codon])
+        drawn = np.zeros(wanted.shape)
+        drawn[wanted] = any_constants(self.table, int(wanted.sum()))
+        for index in np.flatnonzero(wanted.any(axis=1)) if len(draws) > 1 else ():
+            codes = self.stored_codes(genomes[index])
+            spelled = [k for k, code in enumerate(codes) if wanted[index, k] and code in draws]
+            drawn[index, spelled] = drawn_constants(draws[codes[k]] for k in spelled)
+        each_site = drawn.repeat(self.codon, axis=1)[:, : values.shape[1]]
+        np.copyto(values, each_site, where=np.isnan(values))
 
     @functools.cached_property
     def blank(self) -> bytes:
@@ -267,38 +371,132 @@ class ChromosomeLayout(Layout):
         return matrix.tobytes()
 
     @functools.cached_property
-    def _drawer(self) -> Callable[..., None]:
-        return self.bind(_draw)
+    def standard(self) -> np.ndarray:
+        """Zeros, with the constants that positions have when none are given: always the same."""
+        data = self.blank
+        if self.has_spare_constants:
+            with undisturbed(seed=0):
+                data = self._drawn(kernels.UNGROWN, 0)
+        matrix = np.frombuffer(data).reshape(-1, 2).copy()
+        matrix[:, CODE] = 0
+        return matrix
 
-    def random_data(self, rng: Rng) -> bytes:
+    @functools.cached_property
+    def _drawer(self) -> Callable[..., int]:
+        return self.bind(kernels.draw)
+
+    def _drawn(self, size: tuple[int, int], rng: Rng) -> bytes:
         content = bytearray(self.blank)
-        self._drawer(self.packed, content, seed_from(rng))
+        if (gene := self._drawer(self.packed, content, *size, seed_from(rng))) >= 0:
+            wanted = f"of size={size}" if size[0] > 0 else "that is complete"
+            raise ValueError(
+                f"this set's symbols give no expression {wanted} for gene {gene + 1}, which has "
+                f"room for {self.gene_lengths[gene]} symbols"
+            )
         if self.draws_in_python:
             self.finish_constants(np.frombuffer(content).reshape(-1, 2))
         return bytes(content)
 
-    def encode(self, symbols: Gene) -> np.ndarray:
-        """Return the sites that spell (code, value) pairs."""
-        return np.array(symbols, np.float64)
+    def random_data(self, size: Size, rng: Rng) -> bytes:
+        if size is None:
+            return self._drawn(kernels.ANY_SIZE, rng)
+        if not (type(size) is tuple and len(size) == 2 and {*map(type, size)} == {int}):
+            bounds = [whole_number("size", each, 1) for each in np.ravel(size)]
+            size = (bounds[0], bounds[-1]) if len(bounds) in (1, 2) else (1, 0)
+        if not 0 < size[0] <= size[1] <= MAX_SITES:
+            raise ValueError(
+                "size= must be a number of symbols, or (low, high) with 0 < low <= high"
+            )
+        return self._drawn(size, rng)
+
+    def _on_menu(self, code: int, value: float, menu: Menu) -> tuple[int, float] | None:
+        """Return a symbol as it is on a menu. A number may be there as another constant."""
+        table = self.table
+        if menu.allows(code, table.literal):
+            return code, value
+        entry = table.entries[code]
+        if entry.role not in (FIXED, EPHEMERAL):
+            return None
+        value = value if entry.role == EPHEMERAL else entry.value
+        same = [(c, 0.0) for c in menu.constants if table.entries[c].value == value]
+        drawn = [c for c in (*table.ephemerals, table.literal) if menu.allows(c, table.literal)]
+        return next(
+            iter(same + [(c, value) for c in drawn if entry.name != str(bool(value))]), None
+        )
+
+    def write_gene(self, matrix: np.ndarray, number: int, gene: Gene, fill: bool = False) -> None:
+        """Spell symbols at the start of a gene, and with `fill` the first terminal after them."""
+        table, menus, first = self.table, self.menus, self.menus.first_of_gene[number]
+        stored, values, needed = [], [], [0]
+        for position in range(self.gene_lengths[number] if fill else len(gene)):
+            # A silent symbol is of no type in particular.
+            silent = 0 if self.has_codons else menus.run - 1
+            kind, is_read = (needed.pop(), True) if needed else (silent, False)
+            menu, reading = menus.each[first + kind], self._readings[first + kind]
+            filler = (menu.terminals or menu.functions)[0], 0.0
+            symbol = self._on_menu(*gene[position], menu) if position < len(gene) else filler
+            if symbol is None and is_read:
+                code, value = gene[position]
+                name = value if table.entries[code].role == EPHEMERAL else table.entries[code].name
+                what = f"a {menus.types.names[kind]}" if table.types else "one of its own terminals"
+                raise ValueError(
+                    f"{name!r} cannot be symbol {position + 1} of gene {number + 1}, which must "
+                    f"be {what}"
+                )
+            code, value = symbol or filler
+            if code not in reading:
+                raise ValueError(
+                    f"no codon spells {value}: list it among the primitive set's constants, or "
+                    "give the set an ephemeral"
+                )
+            needed += reversed(menus.operand_types(code, table)) if is_read else ()
+            stored.append(reading.index(code) if self.has_codons else code)
+            values.append(value if table.entries[code].role == EPHEMERAL else np.nan)
+        start = self.header + self.gene_starts[number] * self.codon
+        rows = slice(start, start + len(stored) * self.codon)
+        shifts = np.arange(self.codon)[::-1]
+        bits = np.array(stored)[:, None] >> shifts
+        matrix[rows, CODE] = (bits & 1 if self.has_codons else bits).ravel()
+        given = np.repeat(values, self.codon)
+        matrix[rows, VALUE] = np.where(np.isnan(given), self.standard[rows, VALUE], given)
 
     def content_with(self, genes: list[Gene]) -> Content:
         """Return the content with these genes, each filled up with the first terminal."""
-        filler = (self.table.n_functions, 0.0)
-        symbols: list[tuple[int, float]] = []
-        if (needed := max(map(len, genes))) > self.length:
-            raise ValueError(f"these symbols need length={needed}, but length={self.length}")
-        for gene in genes:
-            symbols += [*gene, *[filler] * (self.length - len(gene))]
-        matrix = np.frombuffer(self.blank).reshape(-1, 2).copy()
-        sites = self.encode(symbols)
-        matrix[self.header : self.header + len(sites)] = sites
+        matrix = self.standard.copy()
+        for number, gene in enumerate(genes):
+            self.write_gene(matrix, number, gene, fill=True)
         return Content(self, matrix.tobytes())
 
 
 @per_table
-def chromosome_layout(
-    table: SymbolTable, kind: type[Kind], size: int, genes: int, linker: Linker, *options: Any
+def _layout(
+    table: SymbolTable,
+    kind: type[Kind],
+    size: int | tuple[int, ...],
+    genes: int | None,
+    inputs: tuple[tuple[str, ...], ...] | None,
+    cells: int,
+    cell_size: int | None,
+    linker: Linker,
+    *options: Any,
 ) -> Kind:
-    """Return the shared layout of a `kind`. The `options` are its fields from `repair` on."""
-    length = kind.gene_length(table, size)
-    return kind(*linked_table(table, linker, genes), genes, length, *options).interned()
+    """The `options` are the kind's fields from `repair` on."""
+    name = kind.size_name
+    if genes is None:
+        genes = len(size) if isinstance(size, tuple) else 1 if inputs is None else len(inputs)
+    sizes = size if isinstance(size, tuple) else (size,) * whole_number("genes", genes, 1)
+    if not len(sizes) == genes > 0:
+        raise ValueError(f"{name}={list(sizes)} must have one number for each of the {genes} genes")
+    sizes = tuple(whole_number(name, each, 1) for each in sizes)
+    if whole_number("cells", cells, 0):
+        cell_size = max(sizes) if cell_size is None else cell_size
+        sizes += (whole_number(f"cell_{name}", cell_size, 1),) * cells
+        table = with_genes(table, genes)
+    elif cell_size is not None:
+        raise ValueError(f"cell_{name}={cell_size!r} needs cells=")
+    if linker == "auto":
+        linker = None if cells else "add"
+    lengths = tuple(kind.gene_length(table, each) for each in sizes)
+    rest = {"lengths": lengths * (len(set(lengths)) > 1), "inputs": inputs or (), "cells": cells}
+    linked = linked_table(table, linker, cells or genes)
+    return kind(*linked, genes, max(lengths), *options, **rest).interned()  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Random symbols, expressions and steps, for new individuals and for mutation."""
+"""Random constants and steps, for new individuals and for mutation."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -6,15 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from deap_gepx._jit.intrinsics import select
 from deap_gepx._jit.policy import Pointer, Record, helper, inline
 from deap_gepx._jit.randomness import below, uniform
 from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
-from deap_gepx.genomes.layout import CODE, VALUE
 from deap_gepx.primitives.table import EPHEMERAL, SymbolTable, Uniform
-
-# How often a leaf is a constant, in a set that has both constants and inputs.
-CONSTANT_SHARE = 0.25
 
 
 def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
@@ -29,20 +24,6 @@ def any_constants(table: SymbolTable, count: int) -> np.ndarray:
     """Draw from the ephemerals that are callables. Kernels have given ranges their share."""
     draws = [draw for draw in table.ephemerals.values() if not isinstance(draw, Uniform)]
     return drawn_constants(random.choices(draws, k=count) if len(draws) > 1 else draws * count)
-
-
-@inline
-def draw_terminal(spec: Record, stream: Pointer) -> int:
-    n_constants = spec.n_terminals - spec.n_inputs
-    constant = (n_constants > 0) & ((spec.n_inputs == 0) | (uniform(stream) < CONSTANT_SHARE))
-    index = below(stream, select(constant, n_constants, spec.n_inputs))
-    return spec.n_functions + select(constant, spec.n_inputs, 0) + index
-
-
-@inline
-def draw_symbol(spec: Record, stream: Pointer, may_be_function: bool = True) -> int:
-    is_function = may_be_function & (uniform(stream) < spec.function_share)
-    return select(is_function, below(stream, spec.n_functions), draw_terminal(spec, stream))
 
 
 @inline
@@ -69,47 +50,6 @@ def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
         return 2.0 * uniform(stream) - 1.0
     back = below(stream, count) if count > 1 else 0
     return draw_value(symbols[spec.literal - 1 - back], stream)
-
-
-@inline
-def put_symbol(sites: np.ndarray, at: int, code: int, symbols: np.ndarray, stream: Pointer) -> None:
-    sites[at, CODE] = code
-    sites[at, VALUE] = draw_value(symbols[code], stream) if symbols[code].role == EPHEMERAL else 0.0
-
-
-@helper
-def grow(sites: np.ndarray, size: int, spec: Record, symbols: np.ndarray, stream: Pointer) -> int:
-    """Write a complete prefix expression of about `size` symbols, never more. Return its size.
-
-    Drawing symbols independently would end half of all expressions at their first symbol.
-    """
-    mean_arity = 0.0
-    for code in range(spec.n_functions):
-        mean_arity += symbols[code].arity / spec.n_functions
-    need, at = 1, 0
-    while need:
-        slack = size - at - need
-        code = -1
-        if slack and (need == 1 or uniform(stream) * (size - at) * mean_arity < slack):
-            first = below(stream, spec.n_functions)
-            for k in range(spec.n_functions):
-                if symbols[(first + k) % spec.n_functions].arity <= slack:
-                    code = (first + k) % spec.n_functions
-                    break
-        if code < 0:
-            code = draw_terminal(spec, stream)
-        put_symbol(sites, at, code, symbols, stream)
-        need += symbols[code].arity - 1
-        at += 1
-    return at
-
-
-@helper
-def draw_gene(sites: np.ndarray, spec: Record, symbols: np.ndarray, stream: Pointer) -> None:
-    """Fill `sites` with a complete prefix gene whose coding region is of any length."""
-    used = grow(sites, min(len(sites), 2 + below(stream, len(sites))), spec, symbols, stream)
-    for at in range(used, len(sites)):
-        put_symbol(sites, at, draw_symbol(spec, stream), symbols, stream)
 
 
 @inline

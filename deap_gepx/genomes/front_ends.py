@@ -1,5 +1,6 @@
 """Recognise each kind of individual, and `compile` it."""
 
+import contextvars
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,16 +9,21 @@ from deap import gp
 
 from deap_gepx._jit.randomness import Rng, generator
 from deap_gepx.engine.program import Program
-from deap_gepx.genomes.binary import read_bits
+from deap_gepx.engine.programs import Programs
+from deap_gepx.genomes.adfs import is_forest, with_adfs
+from deap_gepx.genomes.binary import BitFormat, read_bits
 from deap_gepx.genomes.genome import Genome, Individual, Pset
 from deap_gepx.genomes.population import Population
 from deap_gepx.genomes.trees import CompiledTree, is_tree, tree_batch
 from deap_gepx.ir.batch import Batch, joined
 from deap_gepx.primitives.pset import table_of
 
+# While a loop scores users' genomes, the size of each that is expressed, by its id.
+sizes_seen = contextvars.ContextVar[dict[int, int] | None]("sizes_seen", default=None)
+
 
 def _need_pset(individual: Individual, pset: Pset) -> gp.PrimitiveSetTyped:
-    if is_tree(individual):
+    if is_tree(individual) or is_forest(individual):
         if pset is None:
             raise TypeError("a tree does not know its primitive set: pass pset=")
     elif pset is None or isinstance(individual, str) or not hasattr(individual, "__len__"):
@@ -33,7 +39,42 @@ def _expressed(individual: Individual) -> Program:
     if not isinstance(program, Program):
         name = type(individual).__name__
         raise TypeError(f"{name}.express() must return a gx.Program, not {program!r}")
+    if (sizes := sizes_seen.get()) is not None:
+        sizes[id(individual)] = program.size
     return program
+
+
+def _expressed_together(individuals: list[Individual]) -> Batch:
+    kind = type(individuals[0])
+    programs = kind.express_all(individuals)
+    if not isinstance(programs, Programs) or len(programs) != len(individuals):
+        raise TypeError(
+            f"{kind.__name__}.express_all() must return gx.Programs, with one for each of the "
+            f"{len(individuals)} individuals, not {programs!r}"
+        )
+    if (sizes := sizes_seen.get()) is not None:
+        sizes.update(zip(map(id, individuals), programs.batch.sizes.tolist()))
+    return programs.batch
+
+
+def _expresses_together(kind: type) -> bool:
+    """A subclass that has changed `express` alone must not be scored by what it has inherited."""
+    owner = next((c for c in kind.__mro__ if {"express", "express_all"} & vars(c).keys()), object)
+    return "express_all" in vars(owner)
+
+
+def _form_of(individual: Individual) -> str:
+    return "trees" if is_tree(individual) else "adfs" if is_forest(individual) else "bits"
+
+
+def _read(form: str, individuals: list[Individual], pset: Pset) -> Population | Batch:
+    """Express individuals that do not carry their primitive set."""
+    if form == "adfs":
+        return with_adfs(pset).batch(individuals)
+    if form == "trees":
+        return tree_batch(individuals, table_of(pset))
+    options = pset.options if isinstance(pset, BitFormat) else {}
+    return read_bits(individuals, table_of(pset), **options)
 
 
 def is_stock(kind: type) -> bool:
@@ -52,10 +93,8 @@ def program_of(
         raise TypeError(f"steps= is for register machines, not a {type(individual).__name__}")
     if hasattr(individual, "express"):
         return _expressed(individual)
-    table = table_of(_need_pset(individual, pset))
-    if is_tree(individual):
-        return Program(tree_batch([individual], table))
-    return Program(read_bits([individual], table).express(np.zeros(1, np.int64)))
+    block = _read(_form_of(individual), [individual], _need_pset(individual, pset))
+    return Program(block if isinstance(block, Batch) else block.express(np.zeros(1, np.int64)))
 
 
 def blocks(
@@ -71,17 +110,25 @@ def blocks(
             yield range(len(contents)), Population.stacked(layout, contents)
             return
 
+    together = set(filter(_expresses_together, kinds))
+    if len(kinds) == len(together) == 1:
+        yield range(len(individuals)), _expressed_together(list(individuals))
+        return
+
     groups: dict[tuple[Any, ...], tuple[list[int], list[Any]]] = {}
     for position, individual in enumerate(individuals):
         key: tuple[Any, ...]
         if type(individual) in stock:
             key, item = ("genomes", id(individual._layout)), individual
+        elif type(individual) in together:
+            key, item = ("together", type(individual)), individual
         elif hasattr(individual, "express"):
             item = _expressed(individual).batch
             key = ("programs", item.table, item.outputs.shape[1], item.values.dtype)
         else:
             _need_pset(individual, pset)
-            key, item = ("trees",) if is_tree(individual) else ("bits", len(individual)), individual
+            form, item = _form_of(individual), individual
+            key = form, len(individual) * (form == "bits")
         positions, items = groups.setdefault(key, ([], []))
         positions.append(position)
         items.append(item)
@@ -90,10 +137,10 @@ def blocks(
             yield positions, Population.of(items)
         elif kind == "programs":
             yield positions, joined([item.compact() for item in items])
-        elif kind == "trees":
-            yield positions, tree_batch(items, table_of(pset))
+        elif kind == "together":
+            yield positions, _expressed_together(items)
         else:
-            yield positions, read_bits(items, table_of(pset))
+            yield positions, _read(kind, items, pset)
 
 
 def compile(
@@ -108,8 +155,9 @@ def compile(
     ----------
     expr
         A chromosome, a machine, a `Program` or any object with an ``express()`` method. With
-        `pset`, also a `deap.gp.PrimitiveTree` or a plain sequence of bits.
-    pset : deap.gp.PrimitiveSet, optional
+        `pset`, also a `deap.gp.PrimitiveTree`, a list of trees or a plain sequence of bits.
+    pset : deap.gp.PrimitiveSet or BitFormat, optional
+        For trees with ADFs, the list of sets that `gp.compileADF` takes.
     steps : int, optional
         How many steps a machine runs.
     rng : int, random.Random or numpy.random.Generator, optional

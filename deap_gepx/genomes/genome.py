@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from deap import base, gp
+from deap import base
 from numpy.typing import ArrayLike
 
 from deap_gepx.engine.calling import Compiled
@@ -21,8 +21,8 @@ from deap_gepx.genomes.population import Population, Subpopulation
 
 # Whatever a toolbox breeds: a genome, a tree, a list or a user's object, with its attributes.
 Individual = Any
-# A primitive set, or None where the individuals carry theirs.
-Pset: TypeAlias = gp.PrimitiveSetTyped | None
+# A primitive set, a list of them with ADFs, a `BitFormat`, or None where individuals carry theirs.
+Pset: TypeAlias = Any
 
 MAX_SITES = 200_000
 

@@ -11,43 +11,35 @@ from typing import Self
 import numpy as np
 from deap import gp
 
-from deap_gepx._checks import whole_number
 from deap_gepx._jit.intrinsics import select
 from deap_gepx._jit.policy import Record, inline
-from deap_gepx._jit.randomness import Rng, below
+from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Linker, chromosome_layout
-from deap_gepx.genomes.drawing import draw_symbol, put_symbol
-from deap_gepx.genomes.layout import CODE, Context
-from deap_gepx.ir.lowering import lower_breadth_first
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Gene, Inputs, Linker, Size, Sizes
+from deap_gepx.genomes.genes import Span
+from deap_gepx.genomes.layout import CODE
+from deap_gepx.genomes.menus import offer_of, reading_of
+from deap_gepx.ir.lowering import Buffers, lower_breadth_first
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
 
 
 @inline
 def read_karva(
-    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
-    codes: np.ndarray, places: np.ndarray,
-) -> tuple[int, int]:  # fmt: skip
+    genome: np.ndarray, gene: Span, spec: Record, symbols: np.ndarray, buffers: Buffers
+) -> tuple[int, int, int]:
+    reading, first_terminal = reading_of(spec, gene.menu), offer_of(spec, gene.menu).filler
     count, i = 1, 0
     while i < count:
-        code = int(sites[start + i, CODE])
+        row = gene.start + i
+        code = reading[int(genome[np.uint64(row), CODE])]
         # A foreign operator can leave a function in the tail, where it reads as the first terminal.
-        is_misplaced = (i >= spec.head) & (symbols[np.uint32(code)].arity > 0)
-        codes[i] = code = select(is_misplaced, spec.n_functions, code)
-        places[i] = start + i
+        is_misplaced = (row >= gene.head_end) & (symbols[np.uint32(code)].arity > 0)
+        buffers.codes[np.uint64(i)] = code = select(is_misplaced, first_terminal, code)
+        buffers.places[np.uint64(i)] = row
         count += symbols[np.uint32(code)].arity
         i += 1
-    return count, 0
-
-
-@inline
-def draw_karva(sites: np.ndarray, context: Context) -> None:
-    spec, symbols, stream = context
-    for start in range(spec.header, len(sites), spec.gene_sites):
-        put_symbol(sites, start, below(stream, spec.n_functions), symbols, stream)
-        for i in range(1, spec.gene_sites):
-            put_symbol(sites, start + i, draw_symbol(spec, stream, i < spec.head), symbols, stream)
+    return count, count, 0
 
 
 def _largest_arity(table: SymbolTable) -> int:
@@ -57,27 +49,22 @@ def _largest_arity(table: SymbolTable) -> int:
 @dataclasses.dataclass(frozen=True)
 class KarvaLayout(ChromosomeLayout):
     has_tail = is_breadth_first = True
-    read_gene, lower_gene, draw_sites = read_karva, lower_breadth_first, draw_karva
+    size_name = "head"
+    read_gene, lower_gene = read_karva, lower_breadth_first
 
     @classmethod
     def gene_length(cls, table: SymbolTable, size: int) -> int:
-        return whole_number("head", size, 1) * _largest_arity(table) + 1
+        return size * _largest_arity(table) + 1
 
     @classmethod
-    def for_genes(  # type: ignore[override]
-        cls, table: SymbolTable, genes: list[Gene], head: int | None = None, linker: Linker = "add"
-    ) -> Self:
-        ends = [i + 1 for gene in genes for i, (code, _) in enumerate(gene) if table.arities[code]]
-        needed = max(1, *ends, -(-(max(map(len, genes)) - 1) // _largest_arity(table)))
-        if head is not None and head < needed:
-            raise ValueError(f"these symbols need head={needed}, but head={head}")
-        head = needed if head is None else head
-        return chromosome_layout(table, cls, head, len(genes), linker, "pass")
+    def size_for(cls, table: SymbolTable, gene: Gene) -> int:
+        ends = [i + 1 for i, (code, _) in enumerate(gene) if table.arities[code]]
+        return max(1, *ends, -(-(len(gene) - 1) // _largest_arity(table)))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.length - 1) % _largest_arity(self.table):
-            raise ValueError(f"a Karva gene cannot have {self.length} symbols")
+        if any(n < 2 or (n - 1) % _largest_arity(self.table) for n in set(self.gene_lengths)):
+            raise ValueError(f"Karva genes cannot have {self.gene_lengths[:9]} symbols")
 
     @property
     def function_share(self) -> float:
@@ -85,8 +72,8 @@ class KarvaLayout(ChromosomeLayout):
         return max(0.5, self.table.n_functions / self.table.literal)
 
     @functools.cached_property
-    def head(self) -> int:
-        return (self.length - 1) // _largest_arity(self.table)
+    def heads(self) -> tuple[int, ...]:
+        return tuple((length - 1) // _largest_arity(self.table) for length in self.gene_lengths)
 
 
 @KarvaLayout.register("karva")
@@ -106,25 +93,34 @@ class KarvaChromosome(Chromosome):
     def random(
         cls,
         pset: gp.PrimitiveSetTyped,
-        head: int,
+        head: Sizes,
         *,
-        genes: int = 1,
-        linker: Linker = "add",
+        size: Size = None,
+        genes: int | None = None,
+        inputs: Inputs = None,
+        cells: int = 0,
+        cell_head: int | None = None,
+        linker: Linker = "auto",
         rng: Rng = None,
     ) -> Self:
-        """Draw a chromosome whose genes start with a function.
+        """Draw a chromosome whose genes start with a function, unless `size` is given.
 
         Parameters
         ----------
-        head : int
+        head : int or sequence of int
             Symbols in each head. A tail has ``head * (n - 1) + 1``, where n is the largest arity.
-        genes, linker, rng
+        cell_head : int, optional
+            The same for cells. By default, the longest head.
+        size, genes, inputs, cells, linker, rng
             As in `PrefixChromosome.random`.
         """
-        layout = chromosome_layout(table_of(pset), KarvaLayout, head, genes, linker, "pass")
-        return cls._of(layout, layout.random_data(rng))
+        layout = KarvaLayout.of(
+            table_of(pset), head, genes=genes, inputs=inputs, cells=cells, cell_size=cell_head,
+            linker=linker,
+        )  # fmt: skip
+        return cls._of(layout, layout.random_data(size, rng))
 
     @property
-    def head(self) -> int:
-        """The number of symbols in each head."""
-        return self._layout.head
+    def head(self) -> int | tuple[int, ...]:
+        """The number of symbols in each head: one number, unless they differ."""
+        return self._layout.heads if self._layout.lengths else self._layout.heads[0]

@@ -17,10 +17,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from deap_gepx._jit.intrinsics import unpacker
-from deap_gepx._jit.policy import Pointer, Record, helper, inline, kernel, specialise
+from deap_gepx._jit.policy import (
+    Pointer,
+    Record,
+    allocating,
+    helper,
+    inline,
+    kernel,
+    may_allocate,
+    specialise,
+)
 from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.table import EPHEMERAL, SYMBOL, SymbolTable, Uniform
+from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform
 
 if TYPE_CHECKING:
     from deap_gepx.genomes.genome import Genome
@@ -37,13 +46,21 @@ SPEC = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("width", "header", "n_weights", "n_functions", "n_terminals", "n_inputs"),
-            *("literal", "linker", "genes", "gene_sites", "head", "codon", "pad", "drop"),
+            *("symbols_start", "width", "header", "n_weights", "n_functions", "n_terminals"),
+            *("n_inputs", "literal", "n_symbols", "max_arity", "linker"),
+            *("constants_start", "constants_end", "codon"),
+            # Of chromosomes. `genes` counts cells too, and `room` is what reading one may take.
+            *("genes", "cells", "pad", "breadth_first", "room", "spare_constants"),
+            # How far a gene's menu of all symbols is from its first, and the values of a site.
+            *("all_symbols", "n_stored"),
+            # Where each of the layout's `words` starts.
+            *("genes_at", "owners_at", "menus_at", "choices_at", "readings_at", "spellings_at"),
+            "operands_at",
+            # Of machines.
             *("n_read_only", "n_connectors", "n_outputs", "in_order"),
-            *("constants_start", "constants_end"),
         )
     ]
-    + [("function_share", np.float64)]
+    + [("function_share", np.float64), ("mean_arity", np.float64)]
 )
 # In a kernel, ``spec, symbols = unpack(layout.packed)``.
 unpack = unpacker(SPEC, SYMBOL)
@@ -74,7 +91,8 @@ def _bound(
     label = "_".join(f"{f.__module__.split('.')[-1]}_{f.__qualname__}" for f in functions.values())
     if is_kernel:
         return kernel(template, label, **functions)
-    return helper(specialise(template, label, **functions)) if functions else template
+    wrap = allocating if may_allocate(template) else helper
+    return wrap(specialise(template, label, **functions)) if functions else template
 
 
 def _restore(cls: type["Layout"], fields: dict[str, Any]) -> "Layout":
@@ -93,8 +111,8 @@ class Layout:
     # What operators and exports can ask for.
     is_fixed_length: ClassVar[bool] = True
     has_genes: ClassVar[bool] = False  # it is a `ChromosomeLayout`
-    has_prefix_genes: ClassVar[bool] = False  # a symbol is a site, and a subtree a span of them
     has_codons: ClassVar[bool] = False  # a symbol is spelled in bits
+    takes_types: ClassVar[bool] = False  # it can keep to a strongly typed set
     has_steps: ClassVar[bool] = False  # a site is a step, as `engine.machines.frame` has it
 
     width = 2
@@ -136,10 +154,10 @@ class Layout:
     @staticmethod
     @inline
     def write_constant(
-        sites: np.ndarray, code: int, value: float, is_new: bool, spec: Record, symbols: np.ndarray
+        genome: np.ndarray, row: int, code: int, value: float, is_new: bool, context: Context
     ) -> None:
-        """Store a leaf at the start of `sites`. Its `code` is the one there, unless it `is_new`."""
-        sites[0, CODE], sites[0, VALUE] = code, value if symbols[code].role == EPHEMERAL else 0.0
+        """Store a leaf that came from `row`. Its `code` is the one there, unless it `is_new`."""
+        genome[row, VALUE] = value
 
     @property
     def n_parts(self) -> int:
@@ -170,6 +188,10 @@ class Layout:
     def spec(self) -> dict[str, float]:
         """Return this kind's own fields of `SPEC`."""
         raise NotImplementedError
+
+    def words(self) -> dict[str, np.ndarray]:
+        """Return this kind's tables of whole numbers, by the field that says where each starts."""
+        return {}
 
     def decode(
         self, sites: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, steps: int | None = None
@@ -215,13 +237,18 @@ class Layout:
         table, spec = self.table, np.zeros(1, SPEC)
         for name in ("width", "header", "n_weights", "linker"):
             spec[name] = getattr(self, name)
-        for name in ("n_functions", "n_terminals", "literal"):
+        for name in ("n_functions", "n_terminals", "literal", "max_arity"):
             spec[name] = getattr(table, name)
         spec["n_inputs"], rows = len(table.inputs), self.constant_rows
         spec["constants_start"], spec["constants_end"] = rows.start, rows.stop
         for name, value in self.spec().items():
             spec[name] = value
-        return spec.tobytes() + table.symbols.tobytes()
+        words = bytearray()
+        for name, own in self.words().items():
+            spec[name] = (SPEC.itemsize + len(words)) // 4
+            words += own.astype(np.int32).tobytes() + bytes(4 * (len(own) % 2))
+        spec["n_symbols"], spec["symbols_start"] = len(table.entries), SPEC.itemsize + len(words)
+        return spec.tobytes() + words + table.symbols.tobytes()
 
     @functools.cached_property
     def draws_in_python(self) -> bool:
@@ -252,8 +279,11 @@ class Layout:
 
     def __post_init__(self) -> None:
         table = self.table
-        if table.typed:
-            raise ValueError("chromosomes and machines cannot use a typed primitive set")
+        if (table.types or table.has_objects) and not (self.takes_types and table.types):
+            raise ValueError(
+                f"a {self.genome_class.__name__} cannot use a typed primitive set; "
+                "a PrefixChromosome, a BinaryChromosome or a tree can"
+            )
         if not table.n_functions or not table.n_terminals:
             missing = "terminals" if table.n_functions else "functions"
             raise ValueError(f"the primitive set has no {missing}")
@@ -266,10 +296,12 @@ class Layout:
             raise ValueError(f"the linker {self.linker!r} is not in the symbol table")
 
     def interned(self) -> Self:
-        return self.table.layouts.setdefault((type(self), *self.fields().values()), self)
+        return self.table.layouts.setdefault((type(self), *self.fields().items()), self)
 
     def fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """Return the fields, less the optional ones that are not in use."""
+        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {field.name: value for field, value in values if value or not field.metadata}
 
     @functools.cached_property
     def fingerprint(self) -> str:

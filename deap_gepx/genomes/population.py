@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from deap_gepx._jit.intrinsics import pointer_to, prefetch
+from deap_gepx._jit.intrinsics import pointer_to, prefetch, stack_cell
 from deap_gepx._jit.policy import kernel
 from deap_gepx._jit.randomness import GOLDEN, scramble
-from deap_gepx.genomes.layout import BY_KIND, VALUE, Layout, unpack
+from deap_gepx.genomes.layout import BY_KIND, VALUE, Context, Layout, unpack
 from deap_gepx.ir.batch import Batch
 from deap_gepx.ir.linear import link_linear
 
@@ -47,7 +47,7 @@ def _write_constants(
 ) -> None:  # fmt: skip
     nodes, values, starts = code
     spec, symbols = unpack(packed)
-    program = 0
+    context, program = Context(spec, symbols, stack_cell(np.uint64(0))), 0
     for leaf in leaves:
         while leaf >= starts[program + 1]:
             program += 1
@@ -55,7 +55,7 @@ def _write_constants(
         if row < spec.header:
             genome[row, VALUE] = values[leaf]
         else:
-            WRITE_CONSTANT(genome[row:], nodes[leaf, 0], values[leaf], are_new, spec, symbols)
+            WRITE_CONSTANT(genome, row, nodes[leaf, 0], values[leaf], are_new, context)
 
 
 class Population:

@@ -8,43 +8,17 @@ silent. A gene that never gets there is incomplete, and is repaired as it is exp
 import dataclasses
 from typing import Self
 
-import numpy as np
 from deap import gp
 
-from deap_gepx._jit.policy import Record, inline
 from deap_gepx._jit.randomness import Rng
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Linker, chromosome_layout
-from deap_gepx.genomes.drawing import draw_gene
-from deap_gepx.genomes.layout import CODE, Context
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, Inputs, Linker, Size, Sizes
 from deap_gepx.primitives.pset import table_of
-
-
-@inline
-def read_prefix(
-    sites: np.ndarray, start: int, spec: Record, symbols: np.ndarray,
-    codes: np.ndarray, places: np.ndarray,
-) -> tuple[int, int]:  # fmt: skip
-    count, need = 0, 1
-    while need and count < spec.gene_sites:
-        codes[count] = code = int(sites[start + count, CODE])
-        places[count] = start + count
-        need += symbols[code].arity - 1
-        count += 1
-    return count, need
-
-
-@inline
-def draw_prefix(genome: np.ndarray, context: Context) -> None:
-    spec, symbols, stream = context
-    for start in range(spec.header, len(genome), spec.gene_sites):
-        draw_gene(genome[start : start + spec.gene_sites], spec, symbols, stream)
 
 
 @dataclasses.dataclass(frozen=True)
 class PrefixLayout(ChromosomeLayout):
-    has_prefix_genes = True
-    read_gene, draw_sites = read_prefix, draw_prefix
+    takes_types = True
 
 
 @PrefixLayout.register("prefix")
@@ -68,27 +42,44 @@ class PrefixChromosome(Chromosome):
     def random(
         cls,
         pset: gp.PrimitiveSetTyped,
-        length: int,
+        length: Sizes,
         *,
-        genes: int = 1,
-        linker: Linker = "add",
+        size: Size = None,
+        genes: int | None = None,
+        inputs: Inputs = None,
+        cells: int = 0,
+        cell_length: int | None = None,
+        linker: Linker = "auto",
         repair: str = "pass",
         rng: Rng = None,
     ) -> Self:
-        """Draw a chromosome whose genes are complete, with coding regions of any length.
+        """Draw a chromosome whose genes are complete.
 
         Parameters
         ----------
-        pset : PrimitiveSet or deap.gp.PrimitiveSet
-        length : int
+        pset : PrimitiveSet, deap.gp.PrimitiveSet or deap.gp.PrimitiveSetTyped
+        length : int or sequence of int
             Symbols in each gene.
-        genes : int
+        size : int or (low, high), optional
+            How many symbols each new gene expresses. By default, any number that fits.
+        genes : int, optional
+            By default as many as `length` or `inputs` lists, or else one.
+        inputs : sequence of lists of str, optional
+            The inputs that each gene may use.
+        cells : int
+            Homeotic genes: evolved linkers, whose terminals are the other genes, ``G1``, ``G2``...
+        cell_length : int, optional
+            Symbols in each cell. By default, as many as in the longest gene.
         linker : str, callable or None
-            The function that joins the genes, looked up in `pset` and then among the built-ins.
-            None gives one output per gene, and ``"linear"`` a least-squares weight per gene.
+            The function that joins the genes, or the cells if there are any. It is looked up in
+            `pset` and then among the built-ins. None gives one output each, and ``"linear"`` a
+            least-squares weight each. By default genes are added, and cells are outputs.
         repair : {"pass", "pad"}
             What a function short of operands does: return its first, or take neutral elements.
         rng : int, random.Random or numpy.random.Generator, optional
         """
-        layout = chromosome_layout(table_of(pset), PrefixLayout, length, genes, linker, repair)
-        return cls._of(layout, layout.random_data(rng))
+        layout = PrefixLayout.of(
+            table_of(pset), length, genes=genes, inputs=inputs, cells=cells, cell_size=cell_length,
+            linker=linker, repair=repair,
+        )  # fmt: skip
+        return cls._of(layout, layout.random_data(size, rng))

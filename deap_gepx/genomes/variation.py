@@ -6,8 +6,8 @@ An operator is written once, as a function over the matrix of a genome (see `gen
 - a crossover, ``body(a, a_length, b, b_length, options, context)``, returns both.
 
 Lengths count rows, header included. The DEAP function checks its options and passes them here with
-its arguments, each an individual or a `Subpopulation`. A body that calls functions `BY_KIND` has no
-decorator, since it is made into a helper for each kind.
+its arguments, each an individual or a `Subpopulation`. A body that calls functions `BY_KIND` is
+made into a helper for each kind, and needs a decorator only if it is `allocating`.
 """
 
 import functools

@@ -16,6 +16,7 @@ from deap import base, gp, tools
 
 from deap_gepx._checks import is_number
 from deap_gepx.engine.program import Program
+from deap_gepx.genomes.adfs import is_forest, with_adfs
 from deap_gepx.genomes.genome import Content, Genome, Individual, Pset, layout_of, matrix_of
 from deap_gepx.genomes.layout import LINEAR, Layout
 from deap_gepx.genomes.trees import is_tree
@@ -25,7 +26,7 @@ from deap_gepx.ir.batch import checked_batch
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import SymbolTable
 
-FORMAT, VERSION = "deap_gepx", 1
+FORMAT, VERSION = "deap_gepx", 2
 # What a document's arrays may take in memory: so many bytes, and more for each byte of its text.
 _FREE_BYTES, _MAX_INFLATION = 32 << 20, 64
 # A row of a machine's matrix, for functions of up to three operands.
@@ -56,6 +57,10 @@ def _read_node(described: list[Json], pset: Pset) -> gp.Primitive | gp.Terminal:
     if node is None or kind == "ephemeral" or node.arity != (detail if kind == "function" else 0):
         raise Refusal(f"it uses {name!r}: pass a pset= that has it")
     return node
+
+
+class Forest(list[gp.PrimitiveTree]):
+    """Trees with ADFs, in a list that can have attributes."""
 
 
 class Writer:
@@ -92,6 +97,8 @@ class Writer:
             return {"table": self._table(item.table), "nodes": nodes, "outputs": outputs}
         if is_tree(item):
             return {"tree": list(map(_describe_node, item))}
+        if is_forest(item):
+            return {"trees": [list(map(_describe_node, tree)) for tree in item]}
         if isinstance(item, list | np.ndarray | array.array):
             return {"sequence": encode(item)}
         if hasattr(item, "express"):
@@ -140,6 +147,12 @@ class Reader:
         elif "tree" in described:
             tree = [_read_node(node, self._pset) for node in described["tree"]]
             item = (self._cls or gp.PrimitiveTree)(tree)
+        elif "trees" in described:
+            sets = getattr(self._pset, "sets", self._pset)
+            if not isinstance(sets, list | tuple) or len(sets) != len(described["trees"]):
+                raise Refusal("it holds trees with ADFs: pass the list of their sets as pset=")
+            trees = [[_read_node(n, s) for n in own] for own, s in zip(described["trees"], sets)]
+            item = (self._cls or Forest)(map(gp.PrimitiveTree, trees))
         else:
             item = decode(described["sequence"])
             if self._cls is not None:
@@ -211,7 +224,8 @@ def unsealed(text: bytes, name: str = FORMAT) -> dict[str, Json]:
     document = _parsed(text)
     if document["format"] != name:
         raise Refusal(f"it is not a {name} file")
-    if document["version"] != VERSION:
+    # Version 2 only adds to version 1.
+    if document["version"] not in (1, VERSION):
         raise Refusal(
             f"its format version is {document['version']!r}, and this release reads up to "
             f"{VERSION}; upgrade deap_gepx"
@@ -266,6 +280,7 @@ def load(path: str | os.PathLike[str], *, cls: type | None = None, pset: Pset = 
     pset : deap.gp.PrimitiveSet, optional
         Needed for trees, and to supply your own functions and ephemerals, which are saved by name.
     """
+    pset = with_adfs(pset) if isinstance(pset, list | tuple) else pset
     text, known = Path(path).read_bytes(), None if pset is None else table_of(pset)
     with reading(path):
         content = unsealed(text)

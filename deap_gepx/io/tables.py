@@ -11,13 +11,15 @@ from deap_gepx.primitives.table import (
     EPHEMERAL,
     FIXED,
     FUNCTION,
+    GENE,
     INPUT,
     Entry,
     SymbolTable,
     Uniform,
 )
+from deap_gepx.primitives.types import Types
 
-ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", EPHEMERAL: "constant"}
+ROLES = {FUNCTION: "function", INPUT: "input", FIXED: "fixed", EPHEMERAL: "constant", GENE: "gene"}
 
 
 class Refusal(ValueError):
@@ -38,14 +40,15 @@ def _describe_entry(table: SymbolTable, code: int) -> dict[str, Json]:
 
 def describe_table(table: SymbolTable) -> dict[str, Json]:
     symbols = [_describe_entry(table, code) for code in range(len(table.entries))]
-    return {"symbols": symbols, "literal": table.literal, "typed": table.typed}
+    described = {"symbols": symbols, "literal": table.literal, "typed": table.has_objects}
+    return described | ({"types": encode(tuple(table.types))} if table.types else {})
 
 
 def _read_entry(described: dict[str, Json], is_literal: bool, known: SymbolTable | None) -> Entry:
     name, role = described["name"], {word: role for role, word in ROLES.items()}[described["role"]]
     if not isinstance(name, str):
         raise ValueError(f"the name {name!r} is not text")
-    if role == INPUT or is_literal:
+    if role in (INPUT, GENE) or is_literal:
         return Entry(name, role)
     for code, entry in enumerate(known.entries if known else ()):
         if known and code != known.literal and _describe_entry(known, code) == described:
@@ -67,10 +70,15 @@ def read_table(described: dict[str, Json], known: SymbolTable | None) -> SymbolT
     entries = tuple(_read_entry(each, code == literal, known) for code, each in enumerate(symbols))
     roles = [entry.role for entry in entries]
     in_order = roles[: literal + 1] == sorted(roles[: literal + 1])
-    if literal < 0 or roles[literal] != EPHEMERAL or not in_order or any(roles[literal + 1 :]):
+    is_added = set(roles[literal + 1 :]) <= {FUNCTION, GENE} and GENE not in roles[:literal]
+    if literal < 0 or roles[literal] != EPHEMERAL or not in_order or not is_added:
         raise ValueError("its symbols are out of order")
-    n_functions, typed = roles[:literal].count(FUNCTION), bool(described["typed"])
-    return symbol_tables.symbol_table(entries, n_functions, literal - n_functions, typed)
+    types = Types(*decode(described["types"])) if "types" in described else None
+    if types is not None:
+        types.check([entry.arity for entry in entries[:literal]])
+    n_functions = roles[:literal].count(FUNCTION)
+    shape = n_functions, literal - n_functions, bool(described["typed"]), types
+    return symbol_tables.symbol_table(entries, *shape)
 
 
 def describe_layout(layout: Layout) -> dict[str, Json]:

@@ -106,6 +106,26 @@ def prune(
 
 
 @kernel
+def _prune_each(batch: BatchArrays) -> None:
+    nodes, values, starts, outputs, symbols = batch
+    first, renumbered = starts[0], np.empty(len(nodes), np.int32)
+    for program in range(len(outputs)):
+        at, count = starts[program], starts[program + 1] - first
+        for node in range(count):
+            values[at + node] = values[first + node]
+            for k in range(nodes.shape[1]):
+                nodes[at + node, k] = nodes[first + node, k]
+        kept = prune(nodes[at:], values[at:], count, outputs[program], symbols, renumbered)
+        first, starts[program + 1] = starts[program + 1], at + kept
+
+
+def pruned(batch: Batch) -> Batch:
+    """Remove dead nodes in place, and return the batch."""
+    _prune_each(batch.arrays)
+    return batch
+
+
+@kernel
 def _shapes(
     nodes: np.ndarray, starts: np.ndarray, outputs: np.ndarray, symbols: np.ndarray
 ) -> np.ndarray:

@@ -8,12 +8,12 @@ from deap import gp
 
 from deap_gepx._checks import whole_number
 from deap_gepx._jit.intrinsics import pointer_to, stack_cell, stack_floats
-from deap_gepx._jit.policy import Pointer, helper, inline, kernel
+from deap_gepx._jit.policy import Pointer, allocating, helper, inline, kernel
 from deap_gepx._jit.randomness import Rng, below, seed_from
 from deap_gepx.genomes.genome import STORED, Genome, Individual
 from deap_gepx.genomes.layout import Context, Options
 from deap_gepx.genomes.population import Subpopulation
-from deap_gepx.genomes.variation import Crossover, Mutation, rotate_rows, swap_rows
+from deap_gepx.genomes.variation import Crossover, Mutation, copy_row, rotate_rows, swap_rows
 from deap_gepx.operators.dispatch import array_operator
 
 _MAX_CUTS = 10_000
@@ -73,6 +73,63 @@ def _two_cuts(length: int, seed: int) -> tuple[int, int]:
     return int(cuts[0]), int(cuts[1])
 
 
+@allocating
+def _unaligned(a_length: int, b_length: int, n: int, stream: Pointer) -> np.ndarray:
+    """Return the places of both children's items, end to end, among those of both parents."""
+    n = max(0, min(n, a_length - 1, b_length - 1))
+    borders, children = np.zeros((2, n + 2)), np.empty((2, a_length + b_length), np.int64)
+    for parent, length in enumerate((a_length, b_length)):
+        draw_cuts(length, n, pointer_to(borders, parent * (n + 2) + 1), stream)
+        borders[parent, n + 1] = length
+    count = 0
+    for child in range(2):
+        first, count = count, 0
+        for piece in range(n + 1):
+            parent = (child + piece) % 2
+            for place in range(int(borders[parent, piece]), int(borders[parent, piece + 1])):
+                children[child, count], count = place + parent * a_length, count + 1
+    # What one child has too many goes to the end of the other.
+    a, b = children[0, :first], children[1, : a_length + b_length - first]
+    return np.concatenate((a[:a_length], b[b_length:], b[:b_length], a[a_length:]))
+
+
+@Crossover.named("cxNPoint")
+@allocating
+def _cross_unaligned(
+    a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Options, context: Context
+) -> tuple[int, int]:
+    spec, _, stream = context
+    unit, start = spec.codon, spec.header
+    n_a, n_b = (a_length - start) // unit, (b_length - start) // unit
+    both = np.concatenate((a[start : start + n_a * unit], b[start : start + n_b * unit]))
+    for at, place in enumerate(_unaligned(n_a, n_b, int(options[0]), stream)):
+        child, row = (a, start + at * unit) if at < n_a else (b, start + (at - n_a) * unit)
+        for bit in range(unit):
+            copy_row(child, row + bit, both, place * unit + bit)
+    return a_length, b_length
+
+
+@kernel
+def _unaligned_places(a_length: int, b_length: int, n: int, seed: int) -> np.ndarray:
+    return _unaligned(a_length, b_length, n, stack_cell(np.uint64(seed)))
+
+
+def _cross_at_own_places(ind1: Individual, ind2: Individual, n: int, rng: Rng) -> None:
+    if isinstance(ind1, STORED) or isinstance(ind2, Genome):
+        _cross_unaligned(ind1, ind2, (float(n),), rng)
+        return
+    require_sequence("cxNPoint", ind1)
+    require_sequence("cxNPoint", ind2)
+    # The rows of an ndarray are views.
+    both = [
+        item for p in (ind1, ind2) for item in (np.array(p) if isinstance(p, np.ndarray) else p)
+    ]
+    places = iter(_unaligned_places(len(ind1), len(ind2), n, seed_from(rng)).tolist())
+    for child in (ind1, ind2):
+        for at, place in zip(range(len(child)), places):
+            child[at] = both[place]
+
+
 def _shortest(individual: Individual) -> int:
     if isinstance(individual, Subpopulation):
         return int(individual.population.lengths.min()) - individual.population.layout.header
@@ -86,9 +143,10 @@ def cxNPoint(
     *,
     n: int = 1,
     cuts: Sequence[int] | None = None,
+    aligned: bool = True,
     rng: Rng = None,
 ) -> tuple[Individual, Individual]:
-    """Cut both parents at the same places and exchange every second piece.
+    """Cut both parents and exchange every second piece.
 
     Parameters
     ----------
@@ -96,6 +154,9 @@ def cxNPoint(
         The number of cuts. They fall within the shorter parent, and are fewer if it has no room.
     cuts : sequence of int, optional
         The places to cut, in place of random ones.
+    aligned : bool
+        Cut both at the same places. If False, each is cut at its own, between codons, so that even
+        like parents make something new. What one child has too many goes to the end of the other.
 
     Examples
     --------
@@ -104,6 +165,11 @@ def cxNPoint(
     """
     if type(n) is not int or not 0 < n <= _MAX_CUTS:
         n = whole_number("n", n, 1, _MAX_CUTS)
+    if not aligned:
+        if cuts is not None:
+            raise ValueError("cuts= are the same for both parents, so they need aligned=True")
+        _cross_at_own_places(ind1, ind2, n, rng)
+        return ind1, ind2
     if cuts is not None:
         length = min(_shortest(ind1), _shortest(ind2))
         cuts = sorted(whole_number("a cut", cut, 0, length) for cut in cuts)

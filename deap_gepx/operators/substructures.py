@@ -210,6 +210,8 @@ class SubstructureLibrary:
         entries = layout_of(individual).table.entries if isinstance(individual, Chromosome) else ()
         if [entry[:3] for entry in entries[: len(own)]] != [entry[:3] for entry in own]:
             raise ValueError("a library works on chromosomes that were made from its own pset")
+        if not layout_of(individual).has_one_menu:
+            raise ValueError("substructures do not work with types, cells or inputs for each gene")
 
     def adopt(self, individual: Chromosome) -> bool:
         """Let an individual use the present entries, if that can leave its outputs as they are.

@@ -86,6 +86,9 @@ def mutCreep(
     if layout and layout.has_codons and not table.ephemerals and not set(choices) <= set(fixed):
         raise ValueError("without an ephemeral, codons can spell only the set's own constants")
 
+    if layout and table.types:
+        raise ValueError("mutCreep cannot tell which constants suit a typed chromosome's places")
+
     leaves = np.flatnonzero(editor.origins >= editor.n_weights)
     # Leaves with one origin move together. A constant's turn is its rank within its program.
     places = editor.owners[leaves] << 32 | editor.origins[leaves]

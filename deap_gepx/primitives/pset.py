@@ -4,7 +4,7 @@ import gc
 import inspect
 import math
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,10 @@ from deap_gepx.primitives.table import (
     as_range,
     symbol_table,
 )
+from deap_gepx.primitives.types import OBJECT, types_of
+
+# A symbol, with the types of its result and its operands.
+Signed = tuple[Entry, list[type]]
 
 
 def _as_leaf(function: Any) -> str:
@@ -181,6 +185,14 @@ def _drawing(ephemeral: Sequence[float] | Callable[[], float]) -> Callable[[], f
     return Uniform(float(bounds[0]), float(bounds[1]))
 
 
+class SetWithOptions:
+    """What stands for a primitive set where individuals need more than that to be read."""
+
+    table: Any
+    # What decides how they are read, besides the symbols.
+    options: dict[str, Any]
+
+
 _tables: weakref.WeakKeyDictionary[Any, tuple[Any, SymbolTable]] = weakref.WeakKeyDictionary()
 
 
@@ -189,12 +201,14 @@ def table_of(pset: Any) -> SymbolTable:
     if not isinstance(pset, gp.PrimitiveSetTyped):
         if isinstance(pset, SymbolTable):
             return pset
-        raise TypeError(f"pset must be a primitive set, not {pset!r}")
+        if isinstance(pset, SetWithOptions):
+            return pset.table
+        raise TypeError(f"pset must be a primitive set, not {pset!r:.200}")
     # The set's symbols are kept alive by the snapshot, so their ids cannot be reused.
     state = (pset.prims_count, pset.terms_count, *pset.arguments, *map(id, pset.context.values()))
     known = _tables.get(pset)
     if known is None or known[0] != state:
-        known = _tables[pset] = state, _snapshot(pset)
+        known = _tables[pset] = state, table_from(symbols_of(pset), pset.ret)
     return known[1]
 
 
@@ -217,25 +231,39 @@ def _is_adf(node: gp.Primitive, pset: gp.PrimitiveSetTyped) -> bool:
     )
 
 
-def _snapshot(pset: gp.PrimitiveSetTyped) -> SymbolTable:
-    functions, fixed, ephemerals = [], [], []
-    kinds = {pset.ret, *pset.ins}
+def symbols_of(pset: gp.PrimitiveSetTyped, adfs: Container[str] = ()) -> list[Signed]:
+    """Return a set's symbols, less the `adfs`."""
+    found = [(Entry(name, INPUT), [kind]) for name, kind in zip(pset.arguments, pset.ins)]
     # A name can be reused, so `mapping` alone would lose symbols; it keeps the order, though.
-    nodes = [n for group in (pset.primitives, pset.terminals) for n in group.get(object, ())]
-    for node in {id(node): node for node in (*nodes, *pset.mapping.values())}.values():
-        kinds.add(node.ret)
+    groups = pset.primitives, pset.terminals
+    nodes = [node for group in groups for node in group.get(object, ())]
+    nodes += [*pset.mapping.values(), *(n for g in groups for own in g.values() for n in own)]
+    for node in {id(node): node for node in nodes}.values():
         if isinstance(node, gp.Primitive):
-            kinds.update(node.args)
+            if node.name in adfs:
+                continue
             if _is_adf(node, pset):
-                raise ValueError(f"{node.name!r} is an ADF, which only gp.compileADF can run")
-            meaning = _wrapped(pset.context[node.name])
-            functions.append(Entry(node.name, FUNCTION, node.arity, meaning))
+                raise ValueError(
+                    f"{node.name!r} is an ADF: give pset= the list of sets that gp.compileADF "
+                    "takes, and an individual that is a list of their trees"
+                )
+            entry = Entry(node.name, FUNCTION, node.arity, _wrapped(pset.context[node.name]))
         elif isinstance(node, gp.MetaEphemeral):
-            ephemerals.append(Entry(node.name, EPHEMERAL, 0, _wrapped(as_range(node.func))))
+            entry = Entry(node.name, EPHEMERAL, 0, _wrapped(as_range(node.func)))
         elif node.conv_fct is not str:
-            fixed.append(Entry(node.name, FIXED, 0, _wrapped(node.value)))
+            entry = Entry(node.name, FIXED, 0, _wrapped(node.value))
         elif node.value not in pset.arguments:
-            fixed.append(Entry(node.value, FIXED, 0, _wrapped(pset.context[node.value])))
-    terminals = [*(Entry(name, INPUT) for name in pset.arguments), *fixed, *ephemerals]
-    entries = (*functions, *terminals, Entry("constant", EPHEMERAL))
-    return symbol_table(entries, len(functions), len(terminals), kinds != {object})
+            entry = Entry(node.value, FIXED, 0, _wrapped(pset.context[node.value]))
+        else:
+            continue
+        found.append((entry, [node.ret, *getattr(node, "args", ())]))
+    return found
+
+
+def table_from(symbols: list[Signed], result: type) -> SymbolTable:
+    found = sorted(symbols, key=lambda pair: pair[0].role)
+    entries = [entry for entry, _ in found]
+    types = types_of(result, [signature for _, signature in found])
+    n_functions = sum(entry.role == FUNCTION for entry in entries)
+    shape = n_functions, len(entries) - n_functions, bool(types and OBJECT in types.kinds), types
+    return symbol_table((*entries, Entry("constant", EPHEMERAL)), *shape)

@@ -7,7 +7,7 @@ import math
 import random
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from deap_gepx.primitives.builtins import resolve
 from deap_gepx.primitives.portable import Portable
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.tile_kernels import builtin_kernel
+from deap_gepx.primitives.types import FLOAT, Types, on_floats
 from deap_gepx.primitives.user.callbacks import Kernel
 from deap_gepx.primitives.user.captured import Captured, code_objects
 from deap_gepx.primitives.user.function import (
@@ -29,7 +30,8 @@ from deap_gepx.primitives.user.function import (
 from deap_gepx.primitives.user.readings import Reading
 
 # What a symbol is. An ephemeral's value is stored in the genome; a fixed one's is in the table.
-FUNCTION, INPUT, FIXED, EPHEMERAL = range(4)
+# A cell uses a GENE in place of an input, and it is gone once the chromosome is expressed.
+FUNCTION, INPUT, FIXED, EPHEMERAL, GENE = range(5)
 
 _MAX_DERIVED = 256
 
@@ -132,9 +134,16 @@ class SymbolTable:
     """
 
     def __init__(
-        self, entries: tuple[Entry, ...], n_functions: int, n_terminals: int, typed: bool
+        self,
+        entries: tuple[Entry, ...],
+        n_functions: int,
+        n_terminals: int,
+        has_objects: bool,
+        types: Types | None,
     ) -> None:
-        self.entries, self.typed = entries, typed
+        """With `has_objects`, some of its types are of other things than numbers and Booleans."""
+        self.entries, self.has_objects, self.types = entries, has_objects, types
+        self.result_kind = types.kinds[0] if types and not has_objects else FLOAT
         self.n_functions, self.n_terminals = n_functions, n_terminals
         self.inputs = tuple(entry.name for entry in entries if entry.role == INPUT)
         # The code of a number that is none of the set's own.
@@ -148,7 +157,7 @@ class SymbolTable:
             if entry.role == FUNCTION
         }
         fixed = [entry.value for entry in entries if entry.role == FIXED]
-        self.holds_numbers = not typed and all(map(is_number, fixed))
+        self.holds_numbers = not has_objects and all(map(is_number, fixed))
         self._kernels: dict[np.dtype, Kernels] = {}
         # Weak, since a run with substructures makes a new layout every few generations.
         self.layouts: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
@@ -156,7 +165,11 @@ class SymbolTable:
         self.derived: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return symbol_table, (self.entries, self.n_functions, self.n_terminals, self.typed)
+        return symbol_table, (self.entries, *self._shape)
+
+    @property
+    def _shape(self) -> tuple[int, int, bool, Types | None]:
+        return self.n_functions, self.n_terminals, self.has_objects, self.types
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "SymbolTable":
         return self
@@ -165,12 +178,18 @@ class SymbolTable:
     def fingerprint(self) -> str:
         """Equal for tables that mean the same, though built in different processes."""
         described = [(*entry[:3], _describe(entry.value)) for entry in self.entries]
-        return hashlib.sha256(repr(described).encode()).hexdigest()
+        return hashlib.sha256(repr([*described, *(self.types or ())]).encode()).hexdigest()
+
+    def _for_kernels(self, code: int) -> Callable[..., Any]:
+        function, types = self.records[code].function, self.types
+        if types is None or self.has_objects or code >= self.literal:
+            return function
+        return on_floats(function, [types.kinds[k] for k in types.signatures[code][1:]])
 
     @functools.cached_property
     def user_functions(self) -> dict[int, UserFunction]:
         return {
-            code: user_function(record.function, self.arities[code])
+            code: user_function(self._for_kernels(code), self.arities[code])
             for code, record in self.records.items()
             if record.builtin is None
         }
@@ -231,7 +250,7 @@ class SymbolTable:
         if (kernels := self.kernels(dtype)) is not None:
             return kernels
         if not self.holds_numbers:
-            raise ValueError(f"{caller} needs an untyped primitive set whose terminals are numbers")
+            raise ValueError(f"{caller} needs a primitive set of numbers and Booleans")
         for user in self.user_functions.values():
             if user.reading is Reading.OBJECTS:
                 raise ValueError(
@@ -276,17 +295,23 @@ class SymbolTable:
         for code, record in self.records.items():
             if record.function is wanted.function and self.arities[code] == entry.arity:
                 return self, code
-        while entry.name in self.codes:
-            entry = entry._replace(name=entry.name + "_")
-        entries = (*self.entries, entry)
-        table = symbol_table(entries, self.n_functions, self.n_terminals, self.typed)
-        return table, len(self.entries)
+        return self.extended([entry]), len(self.entries)
+
+    def extended(self, entries: Iterable[Entry]) -> "SymbolTable":
+        """Return a table with more symbols, which are renamed where their names are taken."""
+        added = []
+        for entry in entries:
+            while entry.name in self.codes:
+                entry = entry._replace(name=entry.name + "_")
+            added.append(entry)
+        return symbol_table((*self.entries, *added), *self._shape)
 
     def lookup(self, symbol: Any) -> tuple[int, float]:
         """Return the code and value of a name or a number."""
         if isinstance(symbol, str):
             code = self.codes.get(symbol)
-            if code is not None and code < self.literal and self.entries[code].role != EPHEMERAL:
+            role = EPHEMERAL if code is None else self.entries[code].role
+            if code is not None and (role == GENE or (code < self.literal and role != EPHEMERAL)):
                 return code, 0.0
             try:
                 symbol = float(symbol)
@@ -315,12 +340,16 @@ _tables: weakref.WeakValueDictionary[Any, SymbolTable] = weakref.WeakValueDictio
 
 
 def symbol_table(
-    entries: tuple[Entry, ...], n_functions: int, n_terminals: int, typed: bool
+    entries: tuple[Entry, ...],
+    n_functions: int,
+    n_terminals: int,
+    has_objects: bool,
+    types: Types | None = None,
 ) -> SymbolTable:
     # The key must not hold a user's function, which may well hold the table.
     named = ((*e[:3], id(e.meaning)) if isinstance(e.meaning, Portable) else (e,) for e in entries)
-    key: Any = (*named, n_functions, n_terminals, typed)
-    return _tables.get(key) or _tables.setdefault(key, SymbolTable(entries, *key[-3:]))
+    key: Any = (*named, n_functions, n_terminals, has_objects, types)
+    return _tables.get(key) or _tables.setdefault(key, SymbolTable(entries, *key[-4:]))
 
 
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from deap import gp
 from support import KINDS, rich_set, sample, well_conditioned
 
 import deap_gepx as gx
-from deap_gepx.estimators.front import exact_sympy
+from deap_gepx.estimators.constants import exact_sympy
 from deap_gepx.primitives.builtins import BUILTINS, arity_of
 
 PSET = gx.PrimitiveSet(
@@ -103,7 +103,8 @@ FAR_FROM_ONE = [
 @pytest.mark.parametrize(("text", "at"), FAR_FROM_ONE, ids=lambda value: str(value)[:30])
 def test_sympy_makes_no_number_that_floats_cannot_hold(text, at):
     program = parsed(text)
-    for expression in (gx.to_sympy(program), exact_sympy(program, None), exact_sympy(program, 15)):
+    exact = [exact_sympy(program, None, digits) for digits in (None, 15)]
+    for expression in (gx.to_sympy(program), *exact):
         assert_same_value(program, expression, at, 2)
     assert "Brackets" not in gx.to_latex(program, digits=3) + str(gx.to_sympy(program))
 

@@ -248,7 +248,7 @@ def test_sets_that_chromosomes_cannot_use():
     empty = gx.PrimitiveSet(["x"], [])
     for pset, message in [(typed, "typed"), (with_adf, "ADF"), (empty, "no functions")]:
         with pytest.raises(ValueError, match=message):
-            gx.PrefixChromosome.random(pset, 5)
+            gx.KarvaChromosome.random(pset, 5)
 
 
 @pytest.mark.parametrize(

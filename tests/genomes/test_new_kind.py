@@ -8,25 +8,18 @@ import pytest
 import deap_gepx as gx
 from deap_gepx._jit.policy import inline
 from deap_gepx.genomes.chromosome import Chromosome
-from deap_gepx.genomes.chromosome_layout import ChromosomeLayout, chromosome_layout
+from deap_gepx.genomes.chromosome_layout import ChromosomeLayout
 from deap_gepx.genomes.layout import CODE, KINDS
-from deap_gepx.genomes.prefix import draw_prefix, read_prefix
 
 
 @dataclasses.dataclass(frozen=True)
 class FadingLayout(ChromosomeLayout):
     """Prefix genes in which a mutated site becomes the first terminal."""
 
-    read_gene, draw_sites = read_prefix, draw_prefix
-
     @staticmethod
     @inline
     def redraw_site(genome, row, context):
         genome[row, CODE] = context.spec.n_functions
-
-    @classmethod
-    def for_genes(cls, table, genes):
-        return chromosome_layout(table, cls, len(genes[0]), len(genes), "add", "pass")
 
 
 @pytest.fixture
@@ -50,7 +43,7 @@ def test_it_is_tuned_saved_and_varied(chromosome, tmp_path):
 
 
 def test_operators_go_by_its_capabilities(chromosome):
-    with pytest.raises(TypeError, match="mutSubtree takes a PrefixChromosome, not a Fading"):
-        gx.mutSubtree(chromosome)
+    with pytest.raises(TypeError, match="mutEffective takes a RegisterMachine, not a Fading"):
+        gx.mutEffective(chromosome)
     with pytest.raises(TypeError, match=r"mutIS takes a .*Fading.*, not a list"):
         gx.mutIS([0, 1])

@@ -203,7 +203,7 @@ def test_static_limit_and_history():
         (lambda: gx.cxNPoint([0, 1], [0, 1], cuts=[5]), "a cut=5"),
         (lambda: gx.cxNPoint(*sample("prefix", 1), *sample("karva", 1)), "different kinds"),
         (lambda: gx.cxNPoint(*random_trees(rich_set(), 2)), "not a PrimitiveTree"),
-        (lambda: gx.mutSubtree(*sample("karva", 1)), "not a KarvaChromosome"),
+        (lambda: gx.mutSubtree(*sample("machine", 1)), "not a RegisterMachine"),
         (lambda: gx.cxMultiset(*machines(3, 3), min_length=9, max_length=2), "max_length=2"),
         (lambda: gx.mutIS(karva("+aa"), target=0), "target=0 must be in a head"),
     ],

@@ -26,7 +26,7 @@ def _draw_part(diagram: Diagram, name: str, left: float, right: float, y: float)
 
 
 def chromosome(individual: Chromosome, *, ax: Axes | None = None) -> Axes:
-    """Draw each gene as a row of symbols, and return the axes.
+    """Draw each gene and each cell as a row of symbols, and return the axes.
 
     Colours tell coding symbols from silent ones, from functions that lack operands and are
     repaired, and from dropped codons. A binary chromosome shows its bits, and a Karva chromosome
@@ -45,9 +45,12 @@ def chromosome(individual: Chromosome, *, ax: Axes | None = None) -> Axes:
             "or BinaryChromosome.from_bits for plain bits"
         )
     layout, extra = layout_of(individual), getattr(individual, "extra", [])
-    n_symbols = layout.genes * layout.length + len(extra) // layout.codon
+    n_symbols = layout.n_symbols + len(extra) // layout.codon
     refuse_over(_MAX_DRAWN, n_symbols, "symbols")
-    rows = {f"gene {number}": row for number, row in enumerate(cells_of(individual), 1)}
+    name = "G{}" if layout.cells else "gene {}"
+    names = [name.format(k + 1) for k in range(layout.genes)]
+    names += [f"cell {k + 1}" for k in range(layout.cells)]
+    rows, heads = dict(zip(names, cells_of(individual))), dict(zip(names, layout.heads))
     if bits := "".join(map(str, extra)):
         starts = range(0, len(bits), layout.codon)
         rows["extra"] = [Cell(bits[at : at + layout.codon], "", "silent") for at in starts]
@@ -68,7 +71,7 @@ def chromosome(individual: Chromosome, *, ax: Axes | None = None) -> Axes:
         for place, cell in enumerate(shown):
             _draw_cell(diagram, cell, _MARGIN + place * width, y, width)
         if layout.has_tail:
-            border = _MARGIN + min(max(layout.head - start, 0), len(shown)) * width
+            border = _MARGIN + min(max(heads[name] - start, 0), len(shown)) * width
             _draw_part(diagram, "head", _MARGIN, border, y + 3.5)
             _draw_part(diagram, "tail", border, _MARGIN + len(shown) * width, y + 3.5)
     x, y = _MARGIN, len(lines) * pitch + 0.5
