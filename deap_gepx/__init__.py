@@ -5,6 +5,7 @@ from typing import Any
 
 from deap_gepx._checks import WORST
 from deap_gepx.additive.climbing import mutClimb
+from deap_gepx.algorithms.ask_tell import AskTell
 from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.gep import eaGEP
 from deap_gepx.algorithms.islands import eaIslands
@@ -40,6 +41,7 @@ from deap_gepx.operators.substructures import SubstructureLibrary
 from deap_gepx.operators.subtree import cxSubtree, mutSubtree
 from deap_gepx.operators.transposition import cxGene, mutGeneTranspose, mutInvert, mutIS, mutRIS
 from deap_gepx.operators.tuning import mutCreep, mutTune
+from deap_gepx.operators.users import crossover, mutation
 from deap_gepx.operators.validity import keepValid
 from deap_gepx.primitives.pset import PrimitiveSet
 from deap_gepx.primitives.record import primitive
@@ -50,6 +52,7 @@ __version__ = "0.1.0"
 # `map` and `compile` are left out, so that a star import does not hide the built-ins.
 __all__ = [
     "WORST",
+    "AskTell",
     "BinaryChromosome",
     "BitFormat",
     "Evaluator",
@@ -66,6 +69,7 @@ __all__ = [
     "Step",
     "SubstructureLibrary",
     "classifier",
+    "crossover",
     "cxGene",
     "cxMultiset",
     "cxNPoint",
@@ -89,6 +93,7 @@ __all__ = [
     "mutRotate",
     "mutSubtree",
     "mutTune",
+    "mutation",
     "plot",
     "primitive",
     "rubric",

@@ -65,8 +65,9 @@ def pointer_to(site: CallSite, memory: ir.Value, offset: ir.Value) -> ir.Value:
 
 @_typed(lambda pointer, dtype: types.CPointer(dtype.dtype)(pointer, dtype))
 def cast_pointer(site: CallSite, pointer: ir.Value, dtype: ir.Value) -> ir.Value:
-    """Read the memory at `pointer` as items of another dtype."""
-    return site.builder.bitcast(pointer, site.context.get_value_type(site.signature.return_type))
+    """Read the memory at a pointer or an address as items of a dtype."""
+    cast = site.builder.inttoptr if isinstance(pointer.type, ir.IntType) else site.builder.bitcast
+    return cast(pointer, site.context.get_value_type(site.signature.return_type))
 
 
 @_typed(lambda address: types.int64(types.int64))
@@ -94,12 +95,24 @@ def stack_floats(site: CallSite, count: ir.Value) -> ir.Value:
     return site.builder.alloca(ir.DoubleType(), count)
 
 
+def _call(site: CallSite, result: ir.Type, address: ir.Value, arguments: ir.Value) -> ir.Value:
+    values = cgutils.unpack_tuple(site.builder, arguments)
+    prototype = ir.FunctionType(result, [value.type for value in values])
+    return site.builder.call(site.builder.inttoptr(address, prototype.as_pointer()), values)
+
+
 @_typed(lambda address, arguments: types.void(types.int64, arguments))
 def call_address(site: CallSite, address: ir.Value, arguments: ir.Value) -> None:
     """Call the C function at `address`, which returns nothing, with a tuple of arguments."""
-    values = cgutils.unpack_tuple(site.builder, arguments)
-    prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    site.builder.call(site.builder.inttoptr(address, prototype.as_pointer()), values)
+    _call(site, ir.VoidType(), address, arguments)
+
+
+@_typed(lambda model, address, arguments: model(model, types.int64, arguments))
+def call_returning(
+    site: CallSite, model: ir.Value, address: ir.Value, arguments: ir.Value
+) -> ir.Value:
+    """Like `call_address`, for a function that returns a value of `model`'s type."""
+    return _call(site, model.type, address, arguments)
 
 
 @_typed(lambda row, at, n: types.UniTuple(row, n.literal_value)(row, at, n), prefer_literal=True)
@@ -149,6 +162,13 @@ def attempt(
 @_typed(lambda *arrays: types.void(types.StarArgTuple.from_types(arrays)))
 def keep_alive(site: CallSite, *arrays: ir.Value) -> None:
     """Count as a use of `arrays`: numba frees an array after its last use, pointers or not."""
+
+
+@_typed(lambda array: array.copy(readonly=True)(array))
+def read_only(site: CallSite, array: ir.Value) -> ir.Value:
+    """Return the same array, under a type that cannot be written to."""
+    site.context.nrt.incref(site.builder, site.signature.args[0], array)
+    return array
 
 
 @_typed(lambda condition, a, b: a(types.boolean, a, a))

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from deap import tools
 
+from deap_gepx.algorithms import halls
 from deap_gepx.algorithms.audit import OTHER_MACHINE, Verdict, seeded_scores, spread, verdict_on
 from deap_gepx.algorithms.budget import Budget
 from deap_gepx.algorithms.loop import Loop, State
+from deap_gepx.algorithms.memory import Memory
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, first_of, pool_of
 from deap_gepx.algorithms.revision import Change
 from deap_gepx.evaluation.agreement import agree
@@ -26,7 +28,7 @@ from deap_gepx.genomes.population import Population
 from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.io.tables import Refusal, describe_layout, describe_table
 from deap_gepx.io.values import Json, decode, encode, read_arrays, replacing
-from deap_gepx.operators.dispatch import Wrapper
+from deap_gepx.operators.dispatch import Composite, Wrapper
 from deap_gepx.primitives.table import code_digest
 
 _FORMAT = "deap_gepx checkpoint"
@@ -52,7 +54,7 @@ class Snapshot(NamedTuple):
     pending: Sequence[str] = ()
 
 
-class _Describer:
+class Describer:
     """Describes toolbox entries by what decides their behaviour."""
 
     def __init__(self) -> None:
@@ -69,6 +71,8 @@ class _Describer:
             )
         if isinstance(value, Wrapper):
             return [value.around.__name__, self(value.operator)]
+        if isinstance(value, Composite):
+            return [type(value).__name__, *map(self, value.parts())]
         if isinstance(value, Evaluator):
             self.pset = self.pset or value.pset
             return value.description()
@@ -82,15 +86,22 @@ class _Describer:
             return getattr(value, "__name__", type(value).__name__)
 
 
-def _describe_log(logbook: tools.Logbook) -> dict[str, Json]:
-    chapters = {name: _describe_log(chapter) for name, chapter in logbook.chapters.items()}
+def describe_log(logbook: tools.Logbook) -> dict[str, Json]:
+    chapters = {name: describe_log(chapter) for name, chapter in logbook.chapters.items()}
     return {"records": encode(list(logbook)), "chapters": chapters}
 
 
-def _fill_log(logbook: tools.Logbook, described: dict[str, Json]) -> None:
+def fill_log(logbook: tools.Logbook, described: dict[str, Json]) -> None:
     logbook.extend(decode(described["records"]))
     for name, chapter in described["chapters"].items():
-        _fill_log(logbook.chapters[name], chapter)
+        fill_log(logbook.chapters[name], chapter)
+
+
+def require_same(name: str, saved: Json, value: Json) -> None:
+    if saved != value:
+        raise Refusal(
+            f"it is from a run with another {name}: {saved!s:.200}, and not {value!s:.200}. {_AFRESH}"
+        )
 
 
 class Checkpoint:
@@ -103,7 +114,7 @@ class Checkpoint:
         if not (folder := self._path.parent).is_dir():
             raise FileNotFoundError(f"checkpoint={str(path)!r}: there is no folder {folder}")
         self._model, self._clone = first_of(pools[0]), loop.toolbox.clone
-        describe, layout = _Describer(), layout_of(self._model)
+        describe, layout = Describer(), layout_of(self._model)
         self._table, self._first_operators = layout and layout.table, loop.operators()
         hall_kind = None if hall is None else [type(hall).__name__, getattr(hall, "maxsize", None)]
         self._configuration = {
@@ -138,7 +149,7 @@ class Checkpoint:
         return sorted(set(self._descriptions.values()))
 
     def _operators(self, aliases: Sequence[str]) -> dict[str, Json]:
-        described = {a: _Describer()(getattr(self._loop.toolbox, a)) for a in aliases}
+        described = {a: Describer()(getattr(self._loop.toolbox, a)) for a in aliases}
         return json.loads(json.dumps(described))
 
     def check_operators(self, excused: Container[str]) -> None:
@@ -153,7 +164,7 @@ class Checkpoint:
     def _probes(self, now: Snapshot, writer: Writer) -> dict[str, Json] | None:
         """Describe a few stochastic individuals with scores that can be repeated."""
         pool, scorer = self._loop.reported(now.state), self._loop.scorer
-        if not scorer.is_stochastic(self._model) or now.change >= Change.MEMBERS:
+        if scorer.rescores or not scorer.is_stochastic(self._model) or now.change >= Change.MEMBERS:
             return None
         chosen = pool.take(spread(pool, _PROBES))
         scores = seeded_scores(chosen, scorer)
@@ -178,7 +189,7 @@ class Checkpoint:
             "progress": encode(list(now[1:6])),
             "pools": pools,
             "seed": now.state.seed,
-            "log": _describe_log(self._run.logbook),
+            "log": describe_log(self._run.logbook),
             "hall": list(map(writer.item, self._run.halloffame or ())),
             # A callback may have exchanged them, and a script resumes with either.
             "evaluators": [self._first_evaluators, self._evaluators()],
@@ -188,6 +199,7 @@ class Checkpoint:
             "change": int(now.change),
             "registered": self._operators(self._loop.replaced_since(self._first_operators)),
             "pending": list(now.pending),
+            "results": (self._loop.memory or Memory()).described(),
             **writer.shared(),
         }
         if self._written is None and isinstance(pool, ListPool):  # fail now, not when resuming
@@ -214,14 +226,11 @@ class Checkpoint:
         saved, is_restored = content["configuration"], False
         self._saved_operators = content.get("registered", {})
         for name, value in json.loads(json.dumps(self._configuration)).items():
-            if saved.get(name) != value:
-                if self._saved_operators.get(name.removeprefix("toolbox."), ()) == value:
-                    is_restored = True
-                    continue
-                raise Refusal(
-                    f"it is from a run with another {name}: {saved.get(name)!s:.200}, and not "
-                    f"{value!s:.200}. {_AFRESH}"
-                )
+            registered = self._saved_operators.get(name.removeprefix("toolbox."), ())
+            if saved.get(name) != value == registered:
+                is_restored = True
+            else:
+                require_same(name, saved.get(name), value)
         ((tag, code),) = self._code.items()
         # The set's digests come last. An operator that the script has restored has other code.
         start = -len(self._table.entries) if is_restored and self._table else 0
@@ -240,6 +249,9 @@ class Checkpoint:
     ) -> Verdict:
         """Score saved individuals again, which shows changes that no description would."""
         scorer = self._loop.scorer
+        # The user has said that scores change, or that they repeat and are too dear to check.
+        if scorer.rescores or (self._loop.memory is not None and not scorer.evaluator):
+            return Verdict.SAME
         if probes is not None:
             pool, wvalues = probes
             scores = seeded_scores(pool, scorer)
@@ -297,8 +309,9 @@ class Checkpoint:
             if probes is not None:
                 items = list(map(reader.item, probes["items"]))
                 probes = pool_of(items, self._clone), decode(probes["wvalues"])
+            results = Memory.read(content.get("results", {}))
             # Nothing changes until all is known to be sound.
-            _fill_log(tools.Logbook(), content["log"])
+            fill_log(tools.Logbook(), content["log"])
         self.check_operators(excused=now.pending)
         verdict = Verdict.SAME if "evaluate" in now.pending else self._verdict(now, famous, probes)
         with self._budget:
@@ -307,11 +320,11 @@ class Checkpoint:
                     f"cannot use {self._path}: it is from another problem, as toolbox.evaluate no "
                     f"longer gives its individuals the fitness that they were saved with. {_AFRESH}"
                 )
-            _fill_log(self._run.logbook, content["log"])
+            fill_log(self._run.logbook, content["log"])
             if hall is not None:
-                hall.clear()
-                for individual in reversed(famous):  # `insert` puts a newcomer before its equals
-                    hall.insert(individual)
+                halls.restore(hall, famous)
+            if self._loop.memory is not None:
+                self._loop.memory.update(results)
             random.setstate(now.generators[0])
             np.random.set_state(now.generators[1])
         self._written = now

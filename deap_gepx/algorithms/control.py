@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from deap import base
 
 from deap_gepx._checks import is_number, whole_number
 from deap_gepx.algorithms import halls
@@ -18,7 +17,7 @@ from deap_gepx.algorithms.audit import are_current, has_drifted
 from deap_gepx.algorithms.budget import Budget, Spend, checked_limit, say
 from deap_gepx.algorithms.checkpoint import Checkpoint, Snapshot
 from deap_gepx.algorithms.loop import Loop, State
-from deap_gepx.algorithms.pools import Pool, first_of, pool_of
+from deap_gepx.algorithms.pools import Pool, checked_population, first_of, pool_of
 from deap_gepx.algorithms.reporting import add_record, new_logbook, summary
 from deap_gepx.algorithms.revision import Change, Loan
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
@@ -224,6 +223,7 @@ class Run:
             return self._rescored
         if now.change is Change.PROBLEM:
             loop.renew()
+            loop.forget()
         state = loop.rescored(now.state, now.generation, spend)
         pool = loop.reported(state)
         top, champion = _top(pool, pool.wvalues[:, 0])
@@ -347,6 +347,11 @@ class Run:
         model = first_of(pools[0])
         self._weight = model.fitness.weights[0]
         self._is_stochastic = scorer.is_stochastic(model)
+        if self._is_stochastic and loop.memory is not None:
+            raise ValueError(
+                "cache=True would keep each program's first score, which is a matter of luck under "
+                "rescore=True, a random order or a random function"
+            )
         self._can_drift = not self._is_stochastic and scorer.runs_users_code(model)
         saved = None if self.checkpoint is None else Checkpoint(self, loop, pools, self._budget)
         try:
@@ -391,12 +396,7 @@ def _with_record(now: Snapshot, top: float, champion: Any) -> Snapshot:
 
 
 def _first_pool(population: list[Any], scorer: ToolboxScorer) -> Pool:
-    if not isinstance(population, list):
-        raise TypeError(f"the population must be a list, not a {type(population).__name__}")
-    if not population:
-        raise ValueError("the population is empty")
-    if not isinstance(getattr(population[0], "fitness", None), base.Fitness):
-        raise TypeError("individuals need a fitness: make their class with creator.create")
+    checked_population(population)
     if scorer.evaluator:
         scorer.evaluator.check_fitness(population[0].fitness)
     return pool_of(population, scorer.clone)

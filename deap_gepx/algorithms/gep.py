@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from deap import base, tools
 
 from deap_gepx._checks import whole_number
@@ -13,8 +14,8 @@ from deap_gepx.genomes.genome import Individual
 
 
 class GepLoop(Loop):
-    def __init__(self, toolbox: base.Toolbox, elites: int = 1, **rates: Rates) -> None:
-        super().__init__(toolbox, **rates)
+    def __init__(self, toolbox: base.Toolbox, elites: int = 1, **options: Any) -> None:
+        super().__init__(toolbox, **options)
         self.elites = elites
 
     def settings(self) -> dict[str, Any]:
@@ -24,11 +25,14 @@ class GepLoop(Loop):
         whole_number("elites", self.elites, 0, len(pools[0]) - 1)
         return super().start(pools, spend)
 
+    def parents(self, pool: Pool, elites: int) -> tuple[Pool, np.ndarray]:
+        """Return a pool, and the places in it of the elites and then of those selected."""
+        return pool.select(self.select, len(pool) - elites, pool.best(elites))
+
     def advance(self, state: State, generation: int, count: int, spend: Spend) -> State:
         pool = state.pools["population"]
         elites = min(self.elites, len(pool))  # a callback may have removed members
-        parents = pool.select(self.select, len(pool) - elites, pool.best(elites))
-        offspring = self.offspring(*parents, elites, spend)
+        offspring = self.offspring(*self.parents(pool, elites), elites, spend)
         return State({"population": self.polished(offspring, generation + 1, spend)})
 
 
@@ -40,6 +44,8 @@ def eaGEP(
     mutations: Rates = DEFAULT_MUTATIONS,
     crossovers: Rates = DEFAULT_CROSSOVERS,
     elites: int = 1,
+    rescore: bool = False,
+    cache: bool = False,
     **control: Any,
 ) -> tuple[list[Individual], tools.Logbook]:
     """Evolve with stacked operators and elitism (Ferreira, 2001).
@@ -60,6 +66,10 @@ def eaGEP(
     mutations, crossovers : dict
         Toolbox aliases, each with the probability that an individual, or a pair, undergoes it.
         A mutation can have a `Schedule` instead.
+    rescore : bool
+        Score everyone in each generation, for an ``evaluate`` that is noisy or changes.
+    cache : bool
+        Never score one program twice, for an ``evaluate`` that is slow and repeats.
     **control
         ``stats``, ``halloffame``, ``verbose``, ``progress``, ``max_time``, ``max_evals``,
         ``target``, ``patience``, ``callback`` and ``checkpoint``. See `Run`.
@@ -87,6 +97,8 @@ def eaGEP(
     ('target', 0.0)
     """
     run = Run(**control)
-    loop = GepLoop(toolbox, elites, mutations=mutations, crossovers=crossovers)
+    loop = GepLoop(
+        toolbox, elites, mutations=mutations, crossovers=crossovers, rescore=rescore, cache=cache
+    )
     run.drive(loop, [population], ngen)
     return population, run.logbook

@@ -10,6 +10,7 @@ from deap_gepx.algorithms.audit import scored_again
 from deap_gepx.algorithms.contests import SHARE, aside, contest, n_draws
 from deap_gepx.algorithms.pools import ArrayPool, ListPool, Pool, pool_of
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
+from deap_gepx.genomes.genome import Individual
 from deap_gepx.operators.pareto import best_first, pareto_ranks
 from deap_gepx.operators.selection import weighted_values
 
@@ -37,6 +38,12 @@ def refill(hall: tools.HallOfFame, pool: Pool) -> None:
         hall.clear()
     if len(pool):
         hall.update(pool.individuals(_usable(pool)))
+
+
+def restore(hall: tools.HallOfFame, members: list[Individual]) -> None:
+    hall.clear()
+    for individual in reversed(members):  # `insert` puts a newcomer before its equals
+        hall.insert(individual)
 
 
 def rescored_members(hall: tools.HallOfFame, scorer: ToolboxScorer) -> list[Pool]:

@@ -13,6 +13,7 @@ from deap_gepx.algorithms.control import Run
 from deap_gepx.algorithms.dask_loops import has_workers_here, paused, running_loops, uses_dask
 from deap_gepx.algorithms.gep import GepLoop, eaGEP
 from deap_gepx.algorithms.loop import Loop, State
+from deap_gepx.algorithms.memory import Memory, Result
 from deap_gepx.algorithms.messy import MessyLoop, eaMessy
 from deap_gepx.algorithms.pareto import ParetoLoop, eaPareto
 from deap_gepx.algorithms.pools import Pool
@@ -32,14 +33,15 @@ def _rivals(loop: Loop, state: State) -> list[Any]:
 
 
 def _evolve(
-    make_loop: Callable[[], Loop], state: State, generation: int, count: int, seed: int
-) -> tuple[State, int]:
-    """Start an island, or take it `count` generations on. Return it and its evaluations.
+    make_loop: Callable[[], Loop], state: State, known: Memory | None, generation: int, count: int,
+    seed: int,
+) -> tuple[State, int, dict[str, Result]]:  # fmt: skip
+    """Start an island, or take it `count` generations on. Return it, its evaluations and its news.
 
     With a `count` of 0, score those who have lost their fitness.
     """
     loop, counts = make_loop(), list[int]()
-    rivals = _rivals(loop, state)
+    rivals, loop.memory = _rivals(loop, state), None if known is None else Memory(known)
     for done in range(generation, generation + max(count, 1)):
         # A seed for each generation makes a run independent of where it is interrupted.
         own_seed = random.Random(f"{seed} {done}" + " again" * (count == 0)).getrandbits(63)
@@ -50,7 +52,8 @@ def _evolve(
                 state = loop.start([state.pools["population"]], counts.append)
             else:
                 state = loop.advance(state, done, 1, counts.append)
-    return state, sum(counts)
+    news = {key: each for key, each in (loop.memory or {}).items() if key not in (known or ())}
+    return state, sum(counts), news
 
 
 @contextlib.contextmanager
@@ -75,6 +78,7 @@ class IslandLoop(Loop):
     ) -> None:
         self.inner, self.workers, self.n_islands, self.seed = inner, workers, n_islands, seed
         self.toolbox, self.aliases, self.scorer = inner.toolbox, inner.aliases, inner.scorer
+        self.memory = inner.memory
         self.stride, self.migrants = whole_number("interval", interval, 1), migrants
 
     def settings(self) -> dict[str, Any]:
@@ -105,10 +109,13 @@ class IslandLoop(Loop):
         else:
             bound = sum(int((~pool.is_scored).sum()) for pool in pools)
         spend(bound)
-        jobs = [(each, generation, count) for each in islands]
+        jobs = [(each, self.memory, generation, count) for each in islands]
         results = self.workers.run_islands(_evolve, jobs, seeds)
-        spend(sum(n_evals for _, n_evals in results) - bound)
-        return self._whole([island for island, _ in results], seed)
+        for _, _, news in results:
+            if self.memory is not None:
+                self.memory.update(news)
+        spend(sum(n_evals for _, n_evals, _ in results) - bound)
+        return self._whole([island for island, _, _ in results], seed)
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
         whole_number("migrants", self.migrants, 0, min(map(len, pools)) - 1)

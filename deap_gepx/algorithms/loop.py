@@ -12,6 +12,7 @@ from deap import base, tools
 from deap_gepx._checks import probability, whole_number
 from deap_gepx._jit.randomness import gap_scale, seed_from
 from deap_gepx.algorithms.budget import Spend
+from deap_gepx.algorithms.memory import Memory, key_of
 from deap_gepx.algorithms.pools import ArrayPool, Pool, copied, pool_of
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.genomes.genome import Individual
@@ -86,8 +87,10 @@ class Loop:
         toolbox: base.Toolbox,
         mutations: Rates = DEFAULT_MUTATIONS,
         crossovers: Rates = DEFAULT_CROSSOVERS,
+        rescore: bool = False,
+        cache: bool = False,
     ) -> None:
-        self.toolbox = toolbox
+        self.toolbox, self.memory = toolbox, Memory() if cache else None
         for name, rates in (("mutations", mutations), ("crossovers", crossovers)):
             if not isinstance(rates, Mapping):
                 raise TypeError(
@@ -105,7 +108,7 @@ class Loop:
                     "in mutations= and crossovers="
                 )
 
-        self.scorer = ToolboxScorer(toolbox)
+        self.scorer = ToolboxScorer(toolbox, bool(rescore))
         self._selection: tuple[Operator | None, Any] = None, None
 
     @property
@@ -126,6 +129,8 @@ class Loop:
             "mutations": list(self.mutations.items()),
             "crossovers": list(self.crossovers.items()),
             "schedules": [(a, vars(s)) for a, s in self.scheduled.items()],
+            "rescore": self.scorer.rescores or None,
+            "cache": self.memory is not None or None,
         }
 
     def start(self, pools: list[Pool], spend: Spend) -> State:
@@ -154,15 +159,18 @@ class Loop:
         return state._replace(pools=state.pools | lost)
 
     def renew(self) -> None:
-        """Forget what is known of the problem, which has changed."""
-        self.scorer = ToolboxScorer(self.toolbox)
+        """Look at the toolbox again, which has changed."""
+        self.scorer = ToolboxScorer(self.toolbox, self.scorer.rescores)
+
+    def forget(self) -> None:
+        """Forget what programs have scored."""
+        if self.memory is not None:
+            self.memory.clear()
 
     def rescored(self, state: State, generation: int, spend: Spend) -> State:
         """Return a state in which those who have lost their fitness have one again."""
         missing = {name: np.flatnonzero(~pool.is_scored) for name, pool in state.pools.items()}
-        spend(sum(map(len, missing.values())))
-        copies = {name: copied(pool) for name, pool in state.pools.items()}
-        return State({name: copies[name].score(self.scorer, missing[name]) for name in copies})
+        return State({n: self._score(copied(state.pools[n]), missing[n], spend) for n in missing})
 
     def without_luck(self, state: State, n_evals: int) -> State:
         """Return the last state of a stochastic run, with unbiased scores for what was chosen."""
@@ -190,9 +198,24 @@ class Loop:
         return pool.take(staying).joined(migrants)
 
     def scored(self, pool: Pool, spend: Spend) -> Pool:
-        positions = pool.unscored(self.scorer)
-        spend(len(positions))
-        return pool.score(self.scorer, positions)
+        if self.memory is not None and not self.memory:  # some may have come with a fitness
+            for each in pool.individuals(np.flatnonzero(pool.is_scored)):
+                self.memory.note(key_of(each, self.scorer.pset), each)
+        return self._score(pool, pool.unscored(self.scorer), spend)
+
+    def _score(self, pool: Pool, positions: np.ndarray, spend: Spend) -> Pool:
+        if (memory := self.memory) is None or not len(positions):
+            spend(len(positions))
+            return pool.score(self.scorer, positions)
+        individuals = pool.individuals(positions)
+        keys = [key_of(each, self.scorer.pset) for each in individuals]
+        spend(len(new := memory.unknown(keys)))
+        self.scorer.score([individuals[k] for k in new])
+        for k in new:
+            memory.note(keys[k], individuals[k])
+        for key, individual in zip(keys, individuals):
+            memory.recall(key, individual)
+        return pool.put(positions, individuals)
 
     def offspring(self, pool: Pool, parents: np.ndarray, n_spared: int, spend: Spend) -> Pool:
         """Copy the `parents`, vary all but the first few, and score them."""
@@ -213,8 +236,7 @@ class Loop:
         """Apply the scheduled mutations to a scored pool."""
         for alias, schedule in self.scheduled.items():
             chosen = schedule.chosen(pool, generation)
-            spend(len(chosen))
-            pool = pool.vary(getattr(self.toolbox, alias), chosen).score(self.scorer, chosen)
+            pool = self._score(pool.vary(getattr(self.toolbox, alias), chosen), chosen, spend)
         return pool
 
     def varied(self, pool: Pool, n_spared: int) -> Pool:

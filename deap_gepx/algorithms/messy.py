@@ -119,6 +119,8 @@ def eaMessy(
     mutations: Rates = DEFAULT_MUTATIONS,
     crossovers: Rates = DEFAULT_CROSSOVERS,
     elites: int = 1,
+    rescore: bool = False,
+    cache: bool = False,
     **control: Any,
 ) -> tuple[list[Individual], tools.Logbook]:
     """Run `eaGEP` while frequent subexpressions of the best individuals become symbols.
@@ -139,6 +141,7 @@ def eaMessy(
         How many of the best individuals are searched for subexpressions, and then compressed.
     """
     options = {"mutations": mutations, "crossovers": crossovers, "elites": elites}
+    options |= {"rescore": rescore, "cache": cache}
     loop = MessyLoop(toolbox, library=library, interval=interval, sources=sources, **options)
     run = Run(**control)
     run.drive(loop, [population], ngen)

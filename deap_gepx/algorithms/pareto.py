@@ -67,8 +67,8 @@ def front_of(pool: Pool, limit: int, pset: Pset) -> np.ndarray:
 class ParetoLoop(Loop):
     result = "archive"
 
-    def __init__(self, toolbox: base.Toolbox, archive_size: int = 100, **rates: Rates) -> None:
-        super().__init__(toolbox, **rates)
+    def __init__(self, toolbox: base.Toolbox, archive_size: int = 100, **options: Any) -> None:
+        super().__init__(toolbox, **options)
         self.archive_size = whole_number("archive_size", archive_size, 1)
 
     def settings(self) -> dict[str, Any]:
@@ -123,6 +123,8 @@ def eaPareto(
     mutations: Rates = DEFAULT_MUTATIONS,
     crossovers: Rates = DEFAULT_CROSSOVERS,
     archive_size: int = 100,
+    rescore: bool = False,
+    cache: bool = False,
     **control: Any,
 ) -> tuple[list[Individual], tools.Logbook]:
     """Evolve the trade-off of error against complexity.
@@ -138,7 +140,14 @@ def eaPareto(
         At most `archive_size` individuals, the best on the first objective first.
     logbook : deap.tools.Logbook
     """
-    loop = ParetoLoop(toolbox, archive_size, mutations=mutations, crossovers=crossovers)
+    loop = ParetoLoop(
+        toolbox,
+        archive_size,
+        mutations=mutations,
+        crossovers=crossovers,
+        rescore=rescore,
+        cache=cache,
+    )
     run = Run(**control)
     state = run.drive(loop, [population], ngen)
     return (state.pools["archive"].individuals() if state else []), run.logbook

@@ -15,8 +15,15 @@ from deap import base
 
 from deap_gepx.algorithms.toolbox_scorer import ToolboxScorer
 from deap_gepx.evaluation.evaluator import bare
-from deap_gepx.genomes.front_ends import blocks, is_stock
-from deap_gepx.genomes.genome import Genome, Individual, Pset, has_only_fitness, have_one_layout
+from deap_gepx.genomes.front_ends import blocks, is_stock, sizes_seen
+from deap_gepx.genomes.genome import (
+    Genome,
+    Individual,
+    Pset,
+    clone_of,
+    has_only_fitness,
+    have_one_layout,
+)
 from deap_gepx.genomes.population import Population, Subpopulation, gather
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.operators.dispatch import Operator, takes_arrays
@@ -49,8 +56,12 @@ def copy_of(individual: Individual, clone: Operator) -> Individual:
 class ListPool:
     """Any individuals, one Python object each."""
 
-    def __init__(self, members: list[Individual], clone: Operator) -> None:
+    def __init__(
+        self, members: list[Individual], clone: Operator, sizes: np.ndarray | None = None
+    ) -> None:
         self.members, self.clone = members, clone
+        # NaN marks a size as unknown.
+        self.known_sizes = np.full(len(members), np.nan) if sizes is None else sizes
 
     def __len__(self) -> int:
         return len(self.members)
@@ -73,13 +84,17 @@ class ListPool:
 
     def sizes(self, pset: Pset) -> np.ndarray:
         """Return the expressed sizes. Plain bits have one only with the set that they spell."""
-        sizes, first = np.array([_size(each) for each in self.members]), self.members[0]
-        if pset is not None and not (is_tree(first) or hasattr(first, "express")):
+        sizes, first = self.known_sizes, self.members[0]
+        unknown = np.flatnonzero(np.isnan(sizes))
+        members = self.individuals(unknown)
+        sizes[unknown] = list(map(_size, members))
+        if members and pset is not None and not (is_tree(first) or hasattr(first, "express")):
             # A wrapper's individuals need not be what it gives to its Evaluator.
             with contextlib.suppress(TypeError, ValueError):
-                for positions, block in blocks(self.members, pset):
-                    if isinstance(block, Population):
-                        sizes[positions] = block.sizes(np.arange(len(block)))
+                for positions, block in blocks(members, pset):
+                    is_batch = not isinstance(block, Population)
+                    own = block.sizes if is_batch else block.sizes(np.arange(len(block)))  # type: ignore[operator]
+                    sizes[unknown[positions]] = own
         return sizes
 
     def individuals(self, positions: np.ndarray | None = None) -> list[Individual]:
@@ -102,7 +117,8 @@ class ListPool:
         return np.resize(np.array(self._sorted(usable), np.int64), count)
 
     def take(self, positions: np.ndarray) -> ListPool:
-        return ListPool([copy_of(self.members[p], self.clone) for p in positions], self.clone)
+        copies = [copy_of(self.members[p], self.clone) for p in positions]
+        return ListPool(copies, self.clone, self.known_sizes[positions])
 
     def invalidated(self) -> ListPool:
         for member in self.members:
@@ -118,10 +134,17 @@ class ListPool:
     def select(self, operator: Operator, count: int, first: np.ndarray) -> tuple[Pool, np.ndarray]:
         """Select `count` to follow those at `first`. Return a pool and their places in it."""
         chosen = [*self.individuals(first), *operator(self.members, count)]
-        return ListPool(chosen, self.clone), np.arange(len(chosen))
+        known = dict(zip(map(id, self.members), self.known_sizes.tolist()))
+        sizes = np.array([known.get(id(each), np.nan) for each in chosen])
+        return ListPool(chosen, self.clone, sizes), np.arange(len(chosen))
 
     def joined(self, other: Pool) -> ListPool:
-        return ListPool(self.members + other.individuals(), self.clone)
+        sizes = np.concatenate([self.known_sizes, other.known_sizes])
+        return ListPool(self.members + other.individuals(), self.clone, sizes)
+
+    def put(self, positions: np.ndarray, individuals: list[Individual]) -> ListPool:
+        """Take back those whom `individuals` gave, which here are the members themselves."""
+        return self
 
     def vary(self, operator: Operator, *groups: np.ndarray) -> ListPool:
         """Apply a mutation to one group of positions, or a crossover to two."""
@@ -130,6 +153,8 @@ class ListPool:
             for position, child in zip(positions, children):
                 del child.fitness.values
                 self.members[position] = child
+        for group in groups:
+            self.known_sizes[group] = np.nan
         return self
 
     def unscored(self, scorer: ToolboxScorer) -> np.ndarray:
@@ -138,7 +163,13 @@ class ListPool:
         return np.flatnonzero(stale)
 
     def score(self, scorer: ToolboxScorer, positions: np.ndarray) -> ListPool:
-        scorer.score(self.individuals(positions))
+        individuals, sizes = self.individuals(positions), dict[int, int]()
+        token = sizes_seen.set(sizes)
+        try:
+            scorer.score(individuals)
+        finally:
+            sizes_seen.reset(token)
+        self.known_sizes[positions] = [sizes.get(id(each), np.nan) for each in individuals]
         return self
 
 
@@ -263,7 +294,7 @@ class ArrayPool:
         sizes = np.concatenate([self.known_sizes, other.known_sizes])
         return ArrayPool(self.model, self.population.joined(other.population), wvalues, sizes, None)
 
-    def _put(self, positions: np.ndarray, individuals: list[Individual]) -> Pool:
+    def put(self, positions: np.ndarray, individuals: list[Individual]) -> Pool:
         """Take individuals back in, or give up on arrays if a user's step made them unsuitable."""
         if not _suit_arrays([self.model, *individuals]):
             pool = ListPool(self.individuals(), copy.deepcopy)
@@ -290,10 +321,10 @@ class ArrayPool:
         positions = np.concatenate(groups)
         part = ListPool(self.individuals(positions), copy.deepcopy)
         part.vary(operator, *np.arange(len(positions)).reshape(len(groups), -1))
-        return self._put(positions, part.members)
+        return self.put(positions, part.members)
 
     def unscored(self, scorer: ToolboxScorer) -> np.ndarray:
-        if self.population.layout.is_stochastic:
+        if scorer.rescores or self.population.layout.is_stochastic:
             return np.arange(len(self))
         return np.flatnonzero(np.isnan(self.wvalues[:, 0]))
 
@@ -303,7 +334,7 @@ class ArrayPool:
         if scorer.batch is None:
             individuals = self.individuals(positions)
             scorer.score(individuals)
-            return self._put(positions, individuals)
+            return self.put(positions, individuals)
         scores, self.known_sizes[positions] = scorer.batch.score_rows(
             Subpopulation(self.population, positions),
             lambda k: self.individuals(positions[k : k + 1])[0],
@@ -334,6 +365,16 @@ def _suit_arrays(individuals: Sequence[Individual]) -> bool:
     return has_one_goal and all(map(_is_stock_fitness, fitness_kinds))
 
 
+def checked_population(population: list[Individual]) -> list[Individual]:
+    if not isinstance(population, list):
+        raise TypeError(f"the population must be a list, not a {type(population).__name__}")
+    if not population:
+        raise ValueError("the population is empty")
+    if not isinstance(getattr(population[0], "fitness", None), base.Fitness):
+        raise TypeError("individuals need a fitness: make their class with creator.create")
+    return population
+
+
 def copied(pool: Pool) -> Pool:
     return pool.take(np.arange(len(pool)))
 
@@ -344,6 +385,6 @@ def first_of(pool: Pool) -> Individual:
 
 def pool_of(individuals: Sequence[Individual], clone: Operator = copy.deepcopy) -> Pool:
     """Return a pool of copies of `individuals`."""
-    if bare(clone) is copy.deepcopy and _suit_arrays(individuals):
+    if bare(clone) in (copy.deepcopy, clone_of) and _suit_arrays(individuals):
         return ArrayPool.of(individuals)
     return ListPool([copy_of(each, clone) for each in individuals], clone)

@@ -16,6 +16,7 @@ from deap_gepx.genomes import genome
 from deap_gepx.genomes.genome import Individual
 from deap_gepx.operators.order import has_own_comparison, has_own_dominance, is_infeasible
 from deap_gepx.primitives.pset import table_of
+from deap_gepx.primitives.table import SymbolTable
 
 
 class _Report(tuple[Any, ...]):
@@ -40,7 +41,7 @@ def _seeded(evaluate: Callable[[Individual], Any], seed: int, individual: Indivi
         return evaluate(individual)
 
 
-def _assign(fitness: base.Fitness, scores: Any) -> None:
+def assign(fitness: base.Fitness, scores: Any, source: str = "toolbox.evaluate returned") -> None:
     needed = len(fitness.weights)
     try:
         count = 0 if scores is None else len(scores)
@@ -53,15 +54,17 @@ def _assign(fitness: base.Fitness, scores: Any) -> None:
         fitness.wvalues = ()
         return
     raise (ValueError if count else TypeError)(
-        f"toolbox.evaluate returned {scores!r:.80}, but it must return a tuple with one number "
-        f"for each of the fitness's {needed} weights" + ", as in `return (error,)`" * (needed == 1)
+        f"{source} {scores!r:.80}, but a fitness must be a tuple with one number "
+        f"for each of its {needed} weights" + ", as in `return (error,)`" * (needed == 1)
     )
 
 
 class ToolboxScorer:
     """A toolbox's way of scoring, for as long as the problem stays the same."""
 
-    def __init__(self, toolbox: base.Toolbox) -> None:
+    def __init__(self, toolbox: base.Toolbox, rescores: bool = False) -> None:
+        """With `rescores`, no score is expected to repeat."""
+        self.rescores, self._tables = rescores, dict[type, SymbolTable]()
         self.toolbox, self.evaluate = toolbox, toolbox.evaluate
         self.clone = getattr(toolbox, "clone", copy.deepcopy)
         self.evaluator: Evaluator | None = evaluator_in(self.evaluate)
@@ -82,23 +85,26 @@ class ToolboxScorer:
         other._seed = seed
         return other
 
+    def _table_of(self, individual: Individual) -> SymbolTable | None:
+        if layout := genome.layout_of(individual):
+            return layout.table
+        if not hasattr(individual, "express"):
+            return self.pset and table_of(self.pset)
+        if type(individual) not in self._tables:  # expressing can be dear, so one speaks for all
+            self._tables[type(individual)] = individual.express().table
+        return self._tables[type(individual)]
+
     def is_stochastic(self, individual: Individual) -> bool:
+        if self.rescores:
+            return True
         if layout := genome.layout_of(individual):
             return layout.is_stochastic
-        if hasattr(individual, "express"):
-            return individual.express().table.is_stochastic
-        return self.has_stochastic_set
+        table = self._table_of(individual) if hasattr(individual, "express") else None
+        return table.is_stochastic if table else self.has_stochastic_set
 
     def runs_users_code(self, individual: Individual) -> bool:
         """Tell whether an Evaluator runs a user's primitives or rubrics to score `individual`."""
-        if not self.evaluators:
-            return False
-        if layout := genome.layout_of(individual):
-            table = layout.table
-        elif hasattr(individual, "express"):
-            table = individual.express().table
-        else:
-            table = self.pset and table_of(self.pset)
+        table = self._table_of(individual) if self.evaluators else None
         has_own_rubric = any(each.has_own_rubric for each in self.evaluators)
         return has_own_rubric or bool(table and table.user_functions)
 
@@ -118,7 +124,7 @@ class ToolboxScorer:
                 vars(individual.fitness).update(scores.fitness)
                 if scores.content is not None:
                     genome.set_bytes(individual, scores.content)
-            _assign(individual.fitness, scores)
+            assign(individual.fitness, scores)
         if self.evaluator is None:
             evaluation.check_wrapper(self.evaluate, individuals, results)
             return

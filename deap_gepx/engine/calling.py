@@ -1,19 +1,20 @@
 """What every compiled individual shares: being called on numbers, arrays or other objects."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from deap_gepx._checks import FLOAT64
 from deap_gepx._jit.randomness import Rng, seed_from
+from deap_gepx.engine.direct import NUMBERS, direct_code, watch_of
 from deap_gepx.engine.scalar import released, run_case
 from deap_gepx.primitives.table import Kernels, SymbolTable
 from deap_gepx.primitives.types import as_kind
 from deap_gepx.primitives.user.callbacks import guarded
 
-NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+NUMBER_TYPES = frozenset(NUMBERS)
 
 
 def arguments_in_order(
@@ -36,12 +37,29 @@ def numeric_array(value: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "fiub" else None
 
 
+def _watch(table: SymbolTable, kernels: Kernels, *, afresh: bool) -> tuple[bytes, Any] | None:
+    """Return how a kernel can tell that users' functions still mean what they do now, if it can."""
+    known = table.derived.get(_watch)
+    if afresh or known is None or known[0] is not kernels:
+        places = [user.places for user in table.user_functions.values()]
+        watch = None if None in places else watch_of([p for own in places for p in own or ()])
+        known = table.derived[_watch] = kernels, watch and (watch[0], (watch[1], kernels))
+    return known[1]
+
+
 class Compiled:
     """A callable with one argument per input. Subclasses say how each kind of argument is run."""
+
+    # A slot, so that a kernel can take its place after the first call on numbers.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
 
     table: SymbolTable
     _rng: Rng = None
     _code: tuple[Kernels, np.ndarray] | None = None
+
+    def __init__(self, table: SymbolTable) -> None:
+        self.table, self.__call__ = table, self._call
 
     def _kernels(self) -> Kernels | None:
         return self.table.kernels(FLOAT64)
@@ -78,19 +96,28 @@ class Compiled:
             self._code = kernels, self._assemble(kernels)
         return released(self._code[1], kernels)
 
-    def __call__(self, /, *args: Any, **named: Any) -> Any:
+    def _on_numbers(self, kernels: Kernels, args: tuple[Any, ...]) -> Any:
+        table, is_new = self.table, self._code is None or self._code[0] is not kernels
+        if is_new or self._code is None:
+            self._code = kernels, self._assemble(kernels)
+        code = self._code[1]
+        watch = None if self._is_stochastic else _watch(table, kernels, afresh=not is_new)
+        if watch is not None:
+            self.__call__ = direct_code(code, table.result_kind, watch, self._call)
+            if is_new:
+                return self.__call__(*args)
+        values = guarded(run_case, code, np.array(args, FLOAT64), self._seed()).tolist()
+        values = [as_kind(value, table.result_kind) for value in values]
+        return values[0] if len(values) == 1 else tuple(values)
+
+    def _call(self, /, *args: Any, **named: Any) -> Any:
         if named or len(args) != len(self.table.inputs):
             args = arguments_in_order(self.table.inputs, args, named)
         kernels = self._kernels()
         if kernels is None:
             return self._without_kernels(args)
-        if NUMBERS.issuperset(map(type, args)):
-            if self._code is None or self._code[0] is not kernels:
-                self._code = kernels, self._assemble(kernels)
-            case = np.array(args, FLOAT64)
-            values = guarded(run_case, self._code[1], case, self._seed()).tolist()
-            values = [as_kind(value, self.table.result_kind) for value in values]
-            return values[0] if len(values) == 1 else tuple(values)
+        if NUMBER_TYPES.issuperset(map(type, args)):
+            return self._on_numbers(kernels, args)
 
         arrays = [array for array in map(numeric_array, args) if array is not None]
         if len(arrays) < len(args):

@@ -43,7 +43,8 @@ class Program(Compiled):
     def __init__(self, batch: Batch) -> None:
         if not isinstance(batch, Batch):
             raise TypeError("make a Program with Program.from_prefix or Program.from_steps")
-        self.batch, self.table = batch, batch.table
+        super().__init__(batch.table)
+        self.batch = batch
 
     @classmethod
     def from_prefix(cls, symbols: str | Iterable[Any], pset: Any) -> "Program":

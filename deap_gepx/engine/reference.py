@@ -1,30 +1,16 @@
 """The plain Python evaluator: the reference for the kernels, and what runs non-numeric sets."""
 
 import functools
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.builtins import BUILTINS
 from deap_gepx.primitives.table import FIXED, FUNCTION, INPUT, SymbolTable
 from deap_gepx.primitives.user.python_calls import on_numbers
 
 # A function and the slots of its operands. The usual arities are spelled out, for speed: the last
 # item is -1 for one operand, and None if the one before is a list of any number.
 Call = tuple[Callable[..., Any], Any, int | None]
-
-_OPERATORS = {
-    id(function): text
-    for name, text in [("add", "{} + {}"), ("sub", "{} - {}"), ("mul", "{} * {}"), ("neg", "-{}")]
-    for function in (getattr(operator, name), BUILTINS[name].function)
-} | {
-    id(operator.truediv): "{} / {}",
-    id(operator.and_): "{} & {}",
-    id(operator.or_): "{} | {}",
-    id(operator.xor): "{} ^ {}",
-    id(operator.not_): "not {}",
-}
 
 
 def call_of(function: Callable[..., Any], operands: list[int]) -> Call:
@@ -55,35 +41,6 @@ class Calls(NamedTuple):
             else:
                 slots.append(function(slots[a], slots[b]))
         return slots[outputs[0]] if len(outputs) == 1 else tuple(slots[k] for k in outputs)
-
-    def unrolled(
-        self, names: Sequence[str], accepted: set[type], otherwise: Callable[..., Any]
-    ) -> Callable[..., Any]:
-        """Write the calls out as one function, which pays off after a few dozen runs.
-
-        It hands over to `otherwise` unless each argument is of an `accepted` type. Its text holds
-        only numbered names, so none of a user's text is ever executed.
-        """
-        space = {f"s{k}": value for k, value in enumerate(self.constants, self.n_inputs)}
-        space.update(accepted=accepted, otherwise=otherwise)
-        inputs = [f"s{k}" for k in range(self.n_inputs)]
-        signature = ", ".join(inputs)
-        lines = [f"def run({signature}):"]
-        for name in inputs:
-            refused = f"{name}.__class__ is not float and {name}.__class__ not in accepted"
-            lines.append(f" if {refused}: return otherwise({signature})")
-        for slot, (function, a, b) in enumerate(self.calls, self.n_inputs + len(self.constants)):
-            space[f"f{slot}"] = function
-            operands = [f"s{k}" for k in (a if b is None else (a, b)) if k >= 0]
-            text = _OPERATORS.get(id(function), "")
-            fits = text and text.count("{") == len(operands)
-            call = text.format(*operands) if fits else f"f{slot}({', '.join(operands)})"
-            lines.append(f" s{slot} = {call}")
-        exec("\n".join([*lines, " return " + ", ".join(f"s{k}" for k in self.outputs)]), space)
-        run = space["run"]
-        locals_ = run.__code__.co_varnames[self.n_inputs :]
-        run.__code__ = run.__code__.replace(co_varnames=(*names, *locals_))
-        return run
 
 
 def _guarded(function: Callable[..., Any], *operands: Any) -> Any:

@@ -20,16 +20,18 @@ from deap_gepx._jit.intrinsics import (
     word_at,
     words_named,
 )
-from deap_gepx._jit.policy import for_users, helper, kernel
+from deap_gepx._jit.policy import Pointer, allocating, for_users, helper, inline, kernel
 from deap_gepx._jit.randomness import below
 from deap_gepx.engine.machines.frame import FUNCTION_CODE, TARGET, Frame
-from deap_gepx.engine.schedule import FILL, schedule_from_python
-from deap_gepx.ir.batch import Batch
+from deap_gepx.engine.schedule import FILL, schedule
+from deap_gepx.ir.batch import Batch, BatchArrays
 from deap_gepx.primitives.table import Kernels
 from deap_gepx.primitives.user.callbacks import N_HELD, Kernel, call_and_raise, raise_held
 
 Case = np.ndarray | tuple[float, ...]
 
+# Up to this many, each node keeps its register.
+_FEW_REGISTERS = 64
 _MAGIC = 0x6765707872756E31
 (
     _MARK, _LENGTH, _WIDTH, _N_REGISTERS, _N_INPUTS, _N_LOADS, _N_OUTPUTS,
@@ -62,6 +64,7 @@ def released(code: np.ndarray, kernels: Kernels) -> np.ndarray:
     return code
 
 
+@allocating
 def _assemble(
     addresses: np.ndarray, instructions: np.ndarray, registers: np.ndarray, loads: np.ndarray,
     outputs: np.ndarray, n_inputs: int, seed: int,
@@ -71,28 +74,62 @@ def _assemble(
     An instruction is the register that keeps its result, the one that its kernel writes, and its
     operands.
     """
-    header = np.zeros(_HEADER, np.int64)
-    header[_MARK:_N_INPUTS] = _MAGIC, *instructions.shape, len(registers)
-    header[_N_INPUTS:_SHUFFLED] = n_inputs, len(loads), len(outputs), len(instructions)
-    header[_STREAM] = seed
-    small = np.concatenate([instructions.ravel(), loads.ravel(), outputs, [0]], dtype=np.int32)
-    words = small[: len(small) & ~1].view(np.int64)
-    return np.concatenate([header, addresses, registers.view(np.int64), words])
+    (length, width), n_small = instructions.shape, instructions.size + loads.size + len(outputs)
+    code = np.zeros(_HEADER + length + len(registers) + (n_small + 1) // 2, np.int64)
+    code[_MARK], code[_LENGTH], code[_WIDTH], code[_N_RUNS] = _MAGIC, length, width, length
+    code[_N_REGISTERS], code[_N_INPUTS], code[_STREAM] = len(registers), n_inputs, seed
+    code[_N_LOADS], code[_N_OUTPUTS] = len(loads), len(outputs)
+    initial = cast_pointer(pointer_to(code, _HEADER + length), np.float64)
+    small = cast_pointer(pointer_to(initial, len(registers)), np.int32)
+    for i in range(length):
+        code[_HEADER + i] = addresses[i]
+        for k in range(width):
+            small[i * width + k] = instructions[i, k]
+    for i in range(len(registers)):
+        initial[i] = registers[i]
+    small = pointer_to(small, length * width)
+    for i in range(len(loads)):
+        small[2 * i], small[2 * i + 1] = loads[i, 0], loads[i, 1]
+    for i in range(len(outputs)):
+        small[loads.size + i] = outputs[i]
+    return code
+
+
+_assemble_from_python = kernel(_assemble)
+
+
+@kernel
+def _program_code(batch: BatchArrays, kernels: np.ndarray, n_inputs: int, seed: int) -> np.ndarray:
+    _, values, _, _, symbols = batch
+    bytecode = schedule(batch, np.zeros(1, np.int64), 1, _FEW_REGISTERS)
+    count, n_registers, n_loads = bytecode.starts[1], bytecode.n_items, 0
+    rows, addresses = bytecode.instructions[:count], np.zeros(count, np.int64)
+    registers, loads = np.zeros(n_registers + count), np.empty((n_inputs, 2), np.int32)
+    length = 0
+    for i in range(count):
+        code, target, source = rows[i, 0], rows[i, 1], rows[i, 2]
+        if code == FILL and count <= _FEW_REGISTERS:  # nothing else writes to its register
+            registers[target] = values[source]
+            continue
+        for k in range(rows.shape[1]):
+            rows[length, k] = rows[i, k]
+        rows[length, 0] = target
+        if code == FILL:  # it gets no kernel, and copies a register that starts as the constant
+            rows[length, 1], registers[n_registers] = n_registers, values[source]
+            n_registers += 1
+        else:
+            addresses[length] = kernels[code]
+        length += 1
+    for code in range(len(symbols)):
+        if bytecode.inputs[code] >= 0:
+            loads[n_loads, 0], loads[n_loads, 1] = symbols[code].column, bytecode.inputs[code]
+            n_loads += 1
+    parts = rows[:length], registers[:n_registers], loads[:n_loads], bytecode.outputs[0]
+    return _assemble(addresses, *parts, n_inputs, seed)
 
 
 def program_code(program: Batch, kernels: Kernels, seed: int) -> np.ndarray:
-    table, bytecode = program.table, schedule_from_python(program.arrays, np.arange(1), 1, 0)
-    rows, n_items = bytecode.instructions[: bytecode.starts[1]], bytecode.n_items
-    # A fill gets no kernel, and copies a register that starts as the constant.
-    fills = (rows[:, 0] == FILL).nonzero()[0]
-    registers = np.concatenate([np.zeros(n_items), program.values[rows[fills, 2]]])
-    addresses = kernels.addresses[rows[:, 0]]
-    rows[:, 0] = rows[:, 1]
-    addresses[fills], rows[fills, 1] = 0, np.arange(n_items, len(registers))
-    read = (bytecode.inputs >= 0).nonzero()[0]
-    loads = np.column_stack([read - table.n_functions, bytecode.inputs[read]])
-    outputs = bytecode.outputs[0]
-    return _assemble(addresses, rows, registers, loads, outputs, len(table.inputs), seed)
+    return _program_code(program.arrays, kernels.addresses, len(program.table.inputs), seed)
 
 
 def machine_code(
@@ -110,15 +147,24 @@ def machine_code(
     loads = [(k, 1 + frame.n_constants + k) for k in range(wires.n_read_only - frame.n_constants)]
     loads += [(k, 1 + wires.n_read_only + k) for k in range(wires.n_loaded)]
     addresses, n_inputs = kernels.addresses[steps[:, FUNCTION_CODE]], len(frame.table.inputs)
-    outputs = np.arange(len(registers) - frame.n_outputs, len(registers))
-    code = _assemble(addresses, rows, registers, np.array(loads, np.int32), outputs, n_inputs, seed)
+    outputs = np.arange(len(registers) - frame.n_outputs, len(registers), dtype=np.int32)
+    pairs = np.array(loads, np.int32).reshape(-1, 2)
+    code = _assemble_from_python(addresses, rows, registers, pairs, outputs, n_inputs, seed)
     code[_N_RUNS] = n_runs if len(steps) else 0
     code[_SHUFFLED], code[_N_STATE] = shuffled, len(wires.start)
     return code
 
 
+@inline
+def shape_of(code: Pointer) -> tuple[int, int, int, Pointer]:
+    """Return the numbers of inputs, outputs and loads, and the loads' (input, register) pairs."""
+    after = pointer_to(code, _HEADER + code[_LENGTH] + code[_N_REGISTERS])
+    loads = pointer_to(cast_pointer(after, np.int32), code[_LENGTH] * code[_WIDTH])
+    return code[_N_INPUTS], code[_N_OUTPUTS], code[_N_LOADS], loads
+
+
 @helper
-def _execute(
+def execute(
     code: np.ndarray, inputs: Case, out: np.ndarray, state: np.ndarray | None,
     history: np.ndarray | None,
 ) -> None:  # fmt: skip
@@ -127,7 +173,7 @@ def _execute(
     addresses = pointer_to(header, _HEADER)
     initial = cast_pointer(pointer_to(addresses, length), np.float64)
     instructions = cast_pointer(pointer_to(initial, n_registers), np.int32)
-    loads = pointer_to(instructions, length * width)
+    loads = shape_of(header)[3]
     outputs = pointer_to(loads, 2 * header[_N_LOADS])
     stream = cast_pointer(pointer_to(header, _STREAM), np.uint64)
 
@@ -201,7 +247,7 @@ def run(code: np.ndarray, inputs: Case, out: np.ndarray, state: np.ndarray | Non
         raise ValueError("out must have room for each output")
     if state is not None and len(state) != code[_N_STATE]:
         raise ValueError("state must hold one value for each connector of the machine")
-    _execute(code, inputs, out, state, None)
+    execute(code, inputs, out, state, None)
     if word_at(code[_N_HELD]):
         call_and_raise(code[_RAISE])
 
@@ -210,7 +256,7 @@ def run(code: np.ndarray, inputs: Case, out: np.ndarray, state: np.ndarray | Non
 def run_case(code: np.ndarray, inputs: np.ndarray, seed: int) -> np.ndarray:
     code[_STREAM] = seed
     out = np.empty(code[_N_OUTPUTS])
-    _execute(code, inputs, out, None, None)
+    execute(code, inputs, out, None, None)
     return out
 
 
@@ -221,7 +267,7 @@ def run_states(code: np.ndarray, inputs: np.ndarray, state: np.ndarray, traced: 
     history = np.empty((1 + code[_N_RUNS] * traced, len(state)))
     history[-1] = state
     if traced:
-        _execute(code, inputs, out, history[-1], history)
+        execute(code, inputs, out, history[-1], history)
     else:
-        _execute(code, inputs, out, history[-1], None)
+        execute(code, inputs, out, history[-1], None)
     return history

@@ -1,16 +1,14 @@
 """Edit the constants of expressed individuals, and write the ones that help back."""
 
-import copy
 import functools
 
 import numpy as np
-from deap import gp
 
 from deap_gepx.evaluation.evaluator import Evaluator
 from deap_gepx.genomes.front_ends import is_stock
 from deap_gepx.genomes.genome import Individual, layout_of
 from deap_gepx.genomes.population import Population, Subpopulation
-from deap_gepx.genomes.trees import is_tree, tree_batch
+from deap_gepx.genomes.trees import is_tree, tree_batch, with_value
 from deap_gepx.ir.batch import Batch
 from deap_gepx.primitives.pset import table_of
 from deap_gepx.primitives.table import INPUT
@@ -84,8 +82,4 @@ class ConstantEditor:
                 genomes.population.store(0, self._individual)
             return
         for origin, value in zip(nodes[changed, 1].tolist(), self.values[changed].tolist()):
-            # Nodes are shared between trees, so the old one is left as it is.
-            old = self._individual[origin]
-            new = gp.Terminal(value, False, old.ret) if type(old) is gp.Terminal else copy.copy(old)
-            new.value = value
-            self._individual[origin] = new
+            self._individual[origin] = with_value(self._individual[origin], value)

@@ -55,7 +55,7 @@ class Evaluator:
     y : array of shape (cases,) or (cases, targets), optional
         Numbers, or for ``error_rate`` and ``log_loss`` labels of any type.
     rubrics : sequence of str or rubric
-        One score each, except ``cases``, which gives one per case.
+        One score each, except ``cases``, which gives one per case, and your own vectors.
     pset : deap.gp.PrimitiveSet, BitFormat or list of sets, optional
         Needed for trees and plain bit lists, which do not carry theirs. For lists of trees with
         ADFs, it is the list that `gp.compileADF` takes.
@@ -205,9 +205,28 @@ class Evaluator:
         """
         if not self._scorer.data.n_targets:
             raise ValueError("errors need y")
-        scorer = Scorer([RUBRICS["cases"]], self._scorer.runner, self._scorer.repeats)
+        return self._by([RUBRICS["cases"]], individuals)
+
+    def cases(self, individuals: Iterable[Individual]) -> np.ndarray:
+        """Return what lexicase selection goes by, one row each, with the smaller the better.
+
+        If a rubric is ``cases``, a per-case loss or a vector, every rubric gives its cases, and one
+        with a single score is a single case. Otherwise they are the `errors`.
+        """
+        if self._scorer.data.n_targets and not any(r.has_cases for r in self._scorer.rubrics):
+            return self.errors(individuals)
+        rubrics = [rubric.by_case() for rubric in self._scorer.rubrics]
+        scores, widths = (
+            self._by(rubrics, individuals),
+            [r.width(self._scorer.data) for r in rubrics],
+        )
+        scores[:, np.repeat([rubric.maximize for rubric in rubrics], widths)] *= -1
+        return scores
+
+    def _by(self, rubrics: list[Rubric], individuals: Any) -> np.ndarray:
+        scorer = Scorer(rubrics, self._scorer.runner, self._scorer.repeats)
         if isinstance(individuals, Subpopulation):
-            return scorer.score(individuals, int)
+            return scorer.score(individuals, individuals.genome)
         return self._scores(scorer, list(individuals))
 
     def score_rows(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from deap_gepx._checks import WORST, is_number
+from deap_gepx._checks import WORST, is_number, whole_number
 from deap_gepx.engine import reducers
 from deap_gepx.engine.reducers import Reducer
 from deap_gepx.evaluation import losses, signatures
@@ -32,6 +32,8 @@ class Rubric:
     counts_failures = False
     # Whether the least sum of squares is sure to be the best score.
     is_least_squares = False
+    # Whether it tells cases apart, so that lexicase selection can take them from it.
+    has_cases = False
     # What is pickled of a rubric that the user made. Ours are known by their names.
     fields: ClassVar[tuple[str, ...]] = ()
 
@@ -41,6 +43,10 @@ class Rubric:
 
     def width(self, data: Data) -> int:
         return 1
+
+    def by_case(self) -> "Rubric":
+        """Return the rubric that gives lexicase selection this one's cases."""
+        return self
 
     def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer | None:
         """Return what is to be folded over the cases as they are computed, if anything."""
@@ -166,7 +172,7 @@ class Failures(Rubric):
 class CaseErrors(Rubric):
     """The absolute error, or the miss, of each case of each target in turn."""
 
-    reads, counts_failures = frozenset({"targets", "outputs"}), True
+    reads, counts_failures, has_cases = frozenset({"targets", "outputs"}), True, True
 
     def width(self, data: Data) -> int:
         return data.n_rows * data.n_targets
@@ -196,6 +202,28 @@ class CaseErrors(Rubric):
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
+class CaseLosses(CaseErrors):
+    """Any loss of each case."""
+
+    loss: Loss
+
+    def _errors(self, outputs: np.ndarray, data: Data, threshold: float) -> np.ndarray:
+        check_targets(self, data, outputs.shape[1])
+        targets = np.broadcast_to(data.targets[: data.n_targets], outputs.shape)
+        is_valid = np.broadcast_to(np.isfinite(outputs).all(axis=1, keepdims=True), outputs.shape)
+        losses = np.full(outputs.shape, np.nan)
+        losses[is_valid] = self.loss(outputs[is_valid], targets[is_valid])
+        losses *= -1 if self.maximize else 1
+        losses = np.where(np.isfinite(losses), losses.clip(-WORST, WORST), WORST)
+        if len(data.weights):
+            losses[:, :, data.weights == 0] = 0.0
+        return losses.reshape(len(losses), -1)
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        return super().scores(outcome, totals) * (-1 if self.maximize else 1)
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
 class Form(Rubric):
     """A measure of the expressed code."""
 
@@ -220,11 +248,14 @@ class UserFunctionRubric(Rubric):
 class UserLoss(UserFunctionRubric, Aggregate):
     """The weighted mean of a user's loss of one output and its target."""
 
-    finish = staticmethod(lambda mean, data: mean)
+    finish, has_cases = staticmethod(lambda mean, data: mean), True
 
     @functools.cached_property
     def loss(self) -> Loss:  # type: ignore[override]
         return FunctionLoss(self.function)
+
+    def by_case(self) -> Rubric:
+        return CaseLosses(self.name, self.maximize, loss=self.loss)
 
 
 class UserRubric(UserFunctionRubric):
@@ -240,30 +271,76 @@ class UserRubric(UserFunctionRubric):
     def is_strict(self) -> bool:  # type: ignore[override]
         return bool(self.reads & {"outputs", "state"})
 
-    def _score(self, known: dict[str, Any]) -> float:
-        weights = known.get("sample_weight")
-        if weights is not None and not weights.all():  # metrics refuse NaN even at no weight
-            known = {k: v if k == "individual" else v[weights > 0] for k, v in known.items()}
+    def _result(self, known: dict[str, Any]) -> Any:
         by_position = [known[meaning] for meaning, keyword in self.arguments if not keyword]
         by_name = {keyword: known[meaning] for meaning, keyword in self.arguments if keyword}
         try:
-            result = as_real(self.function.value(*by_position, **by_name))
+            return as_real(self.function.value(*by_position, **by_name))
         except ArithmeticError:
             return math.nan
+
+    def _score(self, known: dict[str, Any], data: Data) -> Any:
+        weights = known.get("sample_weight")
+        if weights is not None and not weights.all():  # metrics refuse NaN even at no weight
+            known = {k: v if k == "individual" else v[weights > 0] for k, v in known.items()}
+        result = self._result(known)
         if np.size(result) != 1 or np.asarray(result).dtype.kind not in "fiub":
-            raise TypeError(f"the rubric {self.name} must return one number, not {result!r}")
+            raise TypeError(
+                f"the rubric {self.name} must return one number, not {result!r:.200}; for several, "
+                "use gx.rubric(vector=...)"
+            )
         return float(np.asarray(result).item())
 
-    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
-        scores, asked = np.full(len(outcome.failed), np.nan), {a.meaning for a in self.arguments}
+    def _filled(self, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
+        asked = {argument.meaning for argument in self.arguments}
         for index in np.flatnonzero(~outcome.failed).tolist():
-            each = list(map(self._score, outcome.facts(index, asked)))
+            each = [self._score(known, outcome.data) for known in outcome.facts(index, asked)]
             scores[index] = sum(each) / len(each)
         return scores
 
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        return self._filled(np.full(len(outcome.failed), np.nan), outcome)
 
-def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: bool = False) -> Any:
-    """Make a rubric of a function that returns one score.
+
+class UserVector(UserRubric):
+    """A user's function that returns `length` scores, or if that is 0 one for each case."""
+
+    fields, has_cases = ("function", "length"), True
+
+    def __init__(self, name: str, maximize: bool, function: Portable, length: int) -> None:
+        super().__init__(name, maximize, function)
+        self.length = length
+
+    def width(self, data: Data) -> int:
+        return self.length or data.n_rows
+
+    def _score(self, known: dict[str, Any], data: Data) -> Any:
+        result = np.asarray(self._result(known))
+        if not result.ndim and result != result:
+            return result
+        if result.shape != (self.width(data),) or result.dtype.kind not in "fiub":
+            raise TypeError(
+                f"the rubric {self.name} must return {self.width(data)} numbers, not "
+                f"{result.dtype} of shape {result.shape}"
+            )
+        is_ignored = not self.length and len(data.weights) and data.weights == 0
+        return np.where(is_ignored, 0.0, result)
+
+    def scores(self, outcome: Outcome, totals: list[np.ndarray]) -> np.ndarray:
+        shape = len(outcome.failed), self.width(outcome.data)
+        scores = self._filled(np.full(shape, np.nan), outcome)
+        return np.where(np.isfinite(scores), scores.clip(-WORST, WORST), self.worst)
+
+
+def rubric(
+    function: Any = None,
+    /,
+    *,
+    maximize: bool | None = None,
+    per_case: bool = False,
+    vector: bool | int = False,
+) -> Any:
+    """Make a rubric of a function that returns a score.
 
     The function gets what its parameters name:
 
@@ -284,6 +361,8 @@ def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: b
     per_case : bool
         The function is the loss of one case, ``f(output, target)``. It is compiled as primitives
         are, and the score is its weighted mean.
+    vector : bool or int
+        The function returns one score for each case, or this many.
 
     Examples
     --------
@@ -299,12 +378,18 @@ def rubric(function: Any = None, /, *, maximize: bool | None = None, per_case: b
     (1.25, 2.0)
     """
 
+    if per_case and vector:
+        raise ValueError("a rubric is either per_case=True or a vector, not both")
+
     def make(function: Callable[..., Any]) -> Rubric:
         name: str = getattr(function, "__name__", "rubric")
         wrapped: Portable = portable(function)
         direction = signatures.is_maximised(function) if maximize is None else bool(maximize)
         check = signatures.takes_target_first if per_case else signatures.arguments_of
         check(function)  # refuses unclear names now
+        if vector:
+            length = 0 if vector is True else whole_number("vector", vector, 1, 2**31)
+            return UserVector(name, direction, wrapped, length)
         return (UserLoss if per_case else UserRubric)(name, direction, wrapped)
 
     return make if function is None else make(function)

@@ -4,6 +4,7 @@ An individual is a list of trees, the main one first, and each has a primitive s
 call is replaced by the nodes of the tree that it calls, which share their arguments.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from deap_gepx._checks import is_number
 from deap_gepx.genomes.genome import Individual
 from deap_gepx.genomes.trees import is_tree
 from deap_gepx.ir.batch import MAX_NODES, Batch, pruned
-from deap_gepx.primitives.pset import SetWithOptions, Signed, symbols_of, table_from
+from deap_gepx.primitives.pset import SetWithOptions, Signed, state_of, symbols_of, table_from
 from deap_gepx.primitives.table import EPHEMERAL, FUNCTION, INPUT, Entry
 
 # What a name in a tree stands for: one of these, and the code, the argument or the tree.
@@ -123,4 +124,12 @@ def with_adfs(pset: Any) -> AdfSets:
         return pset
     if not isinstance(pset, list | tuple):
         raise TypeError("a list of trees needs the list of their primitive sets as pset=")
-    return AdfSets(pset)
+    # `gp.compileADF` leaves each individual's functions in the sets, which is no change to them.
+    names = {getattr(each, "name", None) for each in pset}
+    states = (state_of(each, names) for each in pset if isinstance(each, gp.PrimitiveSetTyped))
+    return _snapshot(tuple(pset), tuple(states))
+
+
+@functools.lru_cache(maxsize=8)
+def _snapshot(sets: tuple[Any, ...], states: tuple[Any, ...]) -> AdfSets:
+    return AdfSets(sets)

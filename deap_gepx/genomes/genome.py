@@ -42,12 +42,14 @@ class Constants(np.ndarray):
     """A copy of a genome's constants. Assigning to an item also changes the genome."""
 
     owner: "Genome | None" = None
+    # The property that it came from.
+    name = "constants"
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.owner is not None:
-            current = np.array(self.owner.constants)
+            current = np.array(getattr(self.owner, self.name))
             current[key] = value
-            self.owner.constants = current
+            setattr(self.owner, self.name, current)
         super().__setitem__(key, value)
 
 
@@ -185,21 +187,36 @@ class Genome:
         weights = self._matrix[: self._layout.n_weights, VALUE]
         return tuple(weights.tolist()) if len(weights) and not np.isnan(weights[0]) else None
 
+    def _read(self, name: str, rows: np.ndarray) -> np.ndarray:
+        values = self._matrix[rows, VALUE].view(Constants)
+        values.owner, values.name = self, name
+        return values
+
+    def _assign(self, name: str, rows: np.ndarray, values: ArrayLike) -> None:
+        values, matrix = np.asarray(values, np.float64), self._matrix.copy()
+        if values.shape != rows.shape or not np.isfinite(values).all():
+            raise ValueError(f"{name} must be {len(rows)} finite numbers, not {values}")
+        for bit in range(self._layout.constant_rows.step or 1):
+            matrix[rows + bit, VALUE] = values
+        self._store(matrix)
+
     @property
     def constants(self) -> np.ndarray:
         """The evolving constants. Assign to the whole array or to an item to change them."""
-        constants = self._matrix[self._layout.constant_rows, VALUE].copy().view(Constants)
-        constants.owner = self
-        return constants
+        return self._read("constants", np.r_[self._layout.constant_rows])
 
     @constants.setter
     def constants(self, values: ArrayLike) -> None:
-        values, rows = np.asarray(values, np.float64), self._layout.constant_rows
-        matrix = self._matrix.copy()
-        if values.shape != matrix[rows, VALUE].shape or not np.isfinite(values).all():
-            raise ValueError(f"constants must be {len(matrix[rows])} finite numbers, not {values}")
-        matrix[rows, VALUE] = values
-        self._store(matrix)
+        self._assign("constants", np.r_[self._layout.constant_rows], values)
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """Those of the `constants` that are expressed, in order. They can be assigned likewise."""
+        return self._read("parameters", self._layout.parameter_rows(self._population()))
+
+    @parameters.setter
+    def parameters(self, values: ArrayLike) -> None:
+        self._assign("parameters", self._layout.parameter_rows(self._population()), values)
 
 
 # Whether a fitness class holds nothing but its values, so that a clone needs no constructor.
@@ -231,6 +248,13 @@ def _restore(cls: type[Genome], layout: Layout, data: bytes) -> Genome:
 
 # What has a layout, and so can be given to a compiled operator.
 STORED = (Genome, Subpopulation)
+
+
+def clone_of(individual: Individual) -> Individual:
+    """Do as `copy.deepcopy` does, without its search for the way to copy a genome."""
+    if isinstance(individual, Genome):
+        return individual.__deepcopy__({})
+    return copy.deepcopy(individual)
 
 
 def layout_of(individual: Individual) -> Any:
@@ -268,6 +292,12 @@ def matrix_of(genome: Genome) -> np.ndarray:
 def has_stale_weights(individual: Individual) -> bool:
     is_linear = isinstance(individual, Genome) and individual._layout.n_weights > 0
     return is_linear and individual.weights is None
+
+
+def set_weights(genome: Genome, weights: Sequence[float]) -> None:
+    matrix = genome._matrix.copy()
+    matrix[: genome._layout.n_weights, VALUE] = weights
+    genome._data = matrix.tobytes()
 
 
 def make_weights_stale(genome: Genome) -> None:

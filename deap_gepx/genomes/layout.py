@@ -29,7 +29,7 @@ from deap_gepx._jit.policy import (
 )
 from deap_gepx.engine.machines.frame import Machines
 from deap_gepx.ir.batch import Batch
-from deap_gepx.primitives.table import SYMBOL, SymbolTable, Uniform
+from deap_gepx.primitives.table import EPHEMERAL, SYMBOL, SymbolTable, Uniform
 
 if TYPE_CHECKING:
     from deap_gepx.genomes.genome import Genome
@@ -211,6 +211,13 @@ class Layout:
 
     def sizes(self, population: "Population", chosen: np.ndarray) -> np.ndarray:
         return population.express(chosen).sizes
+
+    def parameter_rows(self, one: "Population") -> np.ndarray:
+        """Return the rows of the evolving constants that one genome expresses."""
+        batch = one.parts(np.zeros(1, np.int64))
+        codes, origins = batch.nodes[: batch.n_nodes, :2].T
+        is_drawn = self.table.symbols["role"][codes] == EPHEMERAL
+        return np.unique(origins[is_drawn & (origins >= self.n_weights)]).astype(np.int64)
 
     def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return views of what a file lists as a genome's sites, and as its constants."""

@@ -292,9 +292,10 @@ class CompiledMachine(Compiled):
     """A machine as a function. Unless its order is sequential, each call draws afresh."""
 
     def __init__(self, machine: RegisterMachine, steps: int | None) -> None:
+        super().__init__(machine._layout.table)
         self._machine, self._steps = RegisterMachine(machine), steps
         self._layout, self._machines = machine._layout, machine._machines(steps)
-        self.table, self.n_runs = self._layout.table, int(self._machines.n_runs[0])
+        self.n_runs = int(self._machines.n_runs[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledMachine, (self._machine, self._steps), {"_rng": self._rng}

@@ -152,6 +152,12 @@ class MachineLayout(Layout):
             return population.express(chosen).sizes
         return self.effective(population, chosen).sum(axis=1)
 
+    def parameter_rows(self, one: Population) -> np.ndarray:
+        steps = one.sites[0, self.header :][self.effective(one, np.zeros(1, np.int64))[0]]
+        arities = np.array(self.table.arities)[steps[:, 0].astype(int)]
+        read = steps[:, ARGS:][np.arange(self.width - ARGS) < arities[:, None]]
+        return self.n_weights + np.unique(read[read < self.n_constants]).astype(np.int64)
+
     def saved_parts(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return matrix[self.header :], matrix[self.constant_rows, VALUE]
 

@@ -178,6 +178,12 @@ class Subpopulation:
     def part(self, first: int, last: int) -> "Subpopulation":
         return Subpopulation(self.population, self.chosen[first:last])
 
+    def genome(self, index: int) -> "Genome":
+        """Return a copy of one, without a fitness."""
+        return self._layout.genome_class._of(
+            self._layout, self.population.content(self.chosen[index])
+        )
+
     def write_constants(self, batch: Batch, leaves: np.ndarray, *, are_new: bool) -> None:
         """Store some leaves of the genomes' programs, whose symbols may be new too."""
         write, code = self._layout.bind(_write_constants), batch[1:4]

@@ -1,15 +1,17 @@
 """DEAP's `PrimitiveTree` as a front end."""
 
+import copy
 import functools
 import weakref
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from deap import gp
 
 from deap_gepx._checks import is_number
-from deap_gepx.engine.calling import NUMBERS, arguments_in_order
+from deap_gepx.engine.calling import NUMBER_TYPES, arguments_in_order
+from deap_gepx.engine.direct import MAX_SLOTS, direct_calls
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.reference import Calls, call_of
 from deap_gepx.ir.batch import Batch
@@ -24,6 +26,13 @@ def is_tree(individual: object) -> bool:
         and bool(individual)
         and isinstance(individual[0], gp.Primitive | gp.Terminal)
     )
+
+
+def with_value(node: gp.Terminal, value: float) -> gp.Terminal:
+    """Return a new constant. Nodes are shared between trees, so the old one is left as it is."""
+    new = gp.Terminal(value, False, node.ret) if type(node) is gp.Terminal else copy.copy(node)
+    new.value = value
+    return new
 
 
 def _unknown(name: str) -> ValueError:
@@ -109,7 +118,6 @@ def _tree_steps(tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Calls:
 
 
 _COLUMNS = (np.ndarray, list, tuple, range)
-_CALLS_BEFORE_UNROLLING = 60
 
 
 def _is_column(arg: Any) -> bool:
@@ -142,25 +150,24 @@ class _TreeCaller:
         if named or len(args) != steps.n_inputs:
             args = arguments_in_order(self.pset.arguments, args, named)
         for arg in args:
-            if type(arg) not in NUMBERS and _is_column(arg):
+            if type(arg) not in NUMBER_TYPES and _is_column(arg):
                 return self.program(*args)
         self._n_calls += 1
-        if self._n_calls == _CALLS_BEFORE_UNROLLING:
-            unrolled = steps.unrolled(self.pset.arguments, NUMBERS, self.call)
-            self.owner().__setstate__((unrolled, (), None, {"_caller": self}))
+        # One call is not worth a plan.
+        if self._n_calls == 2 and len(self.tree) < MAX_SLOTS and (owner := self.owner()):
+            owner.__call__ = direct_calls(steps, self.call)
         return steps.run(*args)
 
 
-class CompiledTree(functools.partial):
-    """A tree as a function. It is a partial because that adds the least to the cost of a call."""
+class CompiledTree:
+    """A tree as a function. Its `__call__` is a slot, so that a kernel can take its place."""
 
-    _caller: _TreeCaller
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_caller")
+    __call__: Callable[..., Any]
 
-    def __new__(cls, tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> Self:
-        caller = _TreeCaller(tree, pset)
-        self = super().__new__(cls, caller.call)
-        self._caller, caller.owner = caller, weakref.ref(self)
-        return self
+    def __init__(self, tree: gp.PrimitiveTree, pset: gp.PrimitiveSetTyped) -> None:
+        self._caller = caller = _TreeCaller(tree, pset)
+        self.__call__, caller.owner = caller.call, weakref.ref(self)
 
     def express(self) -> Program:
         return self._caller.program

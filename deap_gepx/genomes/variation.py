@@ -135,11 +135,14 @@ class _Variation:
             names = " or ".join(sorted(each.genome_class.__name__ for each in suitable))
             given = kind.genome_class if kind else type(individual)
             raise TypeError(f"{self._name} takes a {names}, not a {given.__name__}")
-        body = kind.bind(self._body, is_kernel=False)
+        one, for_all = self._kernels_for(kind, self._runners)
         # `_one` comes last, as other threads take it to mean that both are there.
-        self._all[kind] = _kernel(self._runners[1], body)
-        self._one[kind] = _kernel(self._runners[0], body)
+        self._all[kind] = for_all
+        self._one[kind] = one
         return individual._layout
+
+    def _kernels_for(self, kind: type[Layout], runners: Any) -> Any:
+        return [_kernel(runner, kind.bind(self._body, is_kernel=False)) for runner in runners]
 
 
 class Mutation(_Variation):

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from deap_gepx._checks import is_number
+from deap_gepx._jit.intrinsics import to_bits
 from deap_gepx._jit.policy import helper, kernel
+from deap_gepx._jit.randomness import GOLDEN, scramble
 from deap_gepx.primitives.table import INPUT, SymbolTable
 
 # The most nodes that one program may have.
@@ -123,6 +125,31 @@ def pruned(batch: Batch) -> Batch:
     """Remove dead nodes in place, and return the batch."""
     _prune_each(batch.arrays)
     return batch
+
+
+@kernel
+def _digests(batch: BatchArrays) -> np.ndarray:
+    nodes, values, starts, outputs, symbols = batch
+    digests, roots = (
+        np.empty(starts[1] - starts[0], np.uint64),
+        np.empty(outputs.shape[1], np.uint64),
+    )
+    for node in range(len(digests)):
+        code, value = nodes[starts[0] + node, 0], values[starts[0] + node]
+        is_constant = symbols[code].role > INPUT and value == value
+        digest = scramble(np.uint64(to_bits(value)) if is_constant else np.uint64(code) + GOLDEN)
+        digest = scramble(digest + np.uint64(is_constant))
+        for k in range(symbols[code].arity):
+            digest = scramble(digest * GOLDEN + digests[nodes[starts[0] + node, 1 + k]])
+        digests[node] = digest
+    for k in range(len(roots)):
+        roots[k] = digests[outputs[0, k]]
+    return roots
+
+
+def structure_digests(program: Batch) -> np.ndarray:
+    """Return a digest of each output's expression, however its nodes are ordered or shared."""
+    return _digests(program.arrays)
 
 
 @kernel

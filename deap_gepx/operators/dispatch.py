@@ -21,10 +21,26 @@ def array_operator(function: Function) -> Function:
 def takes_arrays(function: Operator) -> bool:
     """Tell whether a function, bare or as the toolbox wraps it, can be given arrays."""
     while type(function) is functools.partial and not function.args:
+        if function.keywords.get("objective") is not None:  # which takes individuals
+            return False
         function = function.func
     if type(function) is Wrapper:
         return takes_arrays(function.operator)
-    return id(function) in _array_operators
+    return (
+        function.takes_arrays
+        if isinstance(function, Composite)
+        else id(function) in _array_operators
+    )
+
+
+class Composite:
+    """An operator that is made of other things."""
+
+    takes_arrays: bool
+
+    def parts(self) -> list[Any]:
+        """Return what decides its behaviour."""
+        raise NotImplementedError
 
 
 class Wrapper:

@@ -155,8 +155,8 @@ def selLexicase(
         case's median absolute deviation. "static" takes it and the best error from the population,
         "semi-dynamic" takes the best from those still left, and "dynamic" takes both from them.
     evaluator : Evaluator, optional
-        Where to get case errors, so that the fitness can stay an aggregate. By default the cases
-        are the fitness values, as under the ``cases`` rubric.
+        Whose `Evaluator.cases` to go by, so that the fitness can stay an aggregate. By default the
+        cases are the fitness values, as under the ``cases`` rubric.
     downsample : int or float, optional
         Use only this number or share of the cases, drawn at each call. `evaluator` then runs on
         those alone.
@@ -184,7 +184,7 @@ def selLexicase(
         members = fitted_copies(source, genomes)
         if downsample is not None:
             source = source.subset(_sampled_cases(source.n_cases, downsample, seed))
-        errors = source.errors(members)
+        errors = source.cases(members)
     variant, fixed = (_VARIANTS[epsilon], 0) if isinstance(epsilon, str) else (_FIXED, epsilon)
     chosen = _select(np.ascontiguousarray(errors.T), int(k), variant, float(fixed), seed)
     return picked(individuals, chosen)

@@ -1,6 +1,7 @@
 """Local search on the constants of an expression."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +12,43 @@ from deap_gepx.evaluation.constants import ConstantEditor
 from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in
 from deap_gepx.genomes.genome import Individual, layout_of
 from deap_gepx.operators.dispatch import array_operator
+from deap_gepx.operators.objectives import tune_against
 from deap_gepx.primitives.table import FIXED
 
 
 @array_operator
 def mutTune(
-    individual: Individual, *, evaluator: Evaluator, iterations: int = 10
+    individual: Individual,
+    *,
+    evaluator: Evaluator | None = None,
+    iterations: int = 10,
+    objective: Callable[[Individual], Any] | None = None,
+    maximize: bool | None = None,
+    method: str = "Nelder-Mead",
+    max_evals: int = 100,
 ) -> tuple[Individual]:
-    """Fit the constants inside an expression by Levenberg-Marquardt, and write them back.
+    """Fit the constants inside an expression, to an `evaluator`'s data or to any `objective`.
 
-    It minimises the squared error on the evaluator's data, with exact derivatives, or numerical
-    ones for a user's function that declares none. Linear weights are fitted along with the rest,
-    and the set's fixed constants stay. The result is kept only if it improves the evaluator's first
-    rubric. It takes chromosomes, sequential machines and trees.
+    The set's fixed constants stay, and only an improvement is kept.
+
+    Parameters
+    ----------
+    evaluator : Evaluator
+        Minimise the squared error on its data by Levenberg-Marquardt, with exact derivatives, or
+        numerical ones for a user's function that declares none. Linear weights are fitted along
+        with the rest. Its first rubric judges the result. It takes chromosomes, sequential
+        machines and trees.
+    iterations : int
+        Of Levenberg-Marquardt.
+    objective : callable
+        In place of `evaluator`. It takes a copy of the individual with other `parameters`, and
+        returns a number to minimise, or a fitness tuple whose first value counts.
+    maximize : bool, optional
+        The objective's direction. For a tuple it is by default that of the fitness.
+    method : {"Nelder-Mead", "Powell", "COBYLA", "BFGS"}
+        For `scipy.optimize.minimize`.
+    max_evals : int
+        The most calls of the objective.
 
     Examples
     --------
@@ -33,6 +58,11 @@ def mutTune(
     >>> gx.to_sympy(chromosome, digits=6)
     3.5*exp(0.7*x)
     """
+    if (evaluator is None) == (objective is None):
+        raise TypeError("mutTune needs either evaluator= or objective=")
+    if objective is not None:
+        tune_against(individual, objective, maximize, method, max_evals)
+        return (individual,)
     iterations = whole_number("iterations", iterations, 1)
     editor = ConstantEditor("mutTune", individual, evaluator_in(evaluator, required=True))
     batch, runner = editor.batch, editor.runner

@@ -196,6 +196,13 @@ class SetWithOptions:
 _tables: weakref.WeakKeyDictionary[Any, tuple[Any, SymbolTable]] = weakref.WeakKeyDictionary()
 
 
+def state_of(pset: gp.PrimitiveSetTyped, ignored: Container[str] = ()) -> tuple[Any, ...]:
+    """Return what changes when a set does. A snapshot keeps the ids of its symbols in use."""
+    context = pset.context
+    meanings = [context[n] for n in context if n not in ignored] if ignored else context.values()
+    return pset.prims_count, pset.terms_count, *pset.arguments, *map(id, meanings)
+
+
 def table_of(pset: Any) -> SymbolTable:
     """Return the symbol table of a DEAP primitive set as it stands now."""
     if not isinstance(pset, gp.PrimitiveSetTyped):
@@ -204,8 +211,7 @@ def table_of(pset: Any) -> SymbolTable:
         if isinstance(pset, SetWithOptions):
             return pset.table
         raise TypeError(f"pset must be a primitive set, not {pset!r:.200}")
-    # The set's symbols are kept alive by the snapshot, so their ids cannot be reused.
-    state = (pset.prims_count, pset.terms_count, *pset.arguments, *map(id, pset.context.values()))
+    state = state_of(pset)
     known = _tables.get(pset)
     if known is None or known[0] != state:
         known = _tables[pset] = state, table_from(symbols_of(pset), pset.ret)

@@ -77,7 +77,7 @@ def test_newer_and_damaged_files_are_refused_by_name(path):
     gx.save(gx.PrefixChromosome.from_symbols("add a 1.25", rich_set()), path)
     text = path.read_text()
     for changed, message in [
-        (text.replace('"version": 1', '"version": 2'), "version is 2"),
+        (text.replace('"version": 2', '"version": 3'), "version is 3"),
         (text.replace("1.25", "1.26"), "damaged"),
         (text[:-9], "damaged"),
         ("[]", "damaged"),

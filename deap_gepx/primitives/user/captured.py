@@ -216,12 +216,16 @@ class Captured:
         self._function = function
         reach = Reach(function, through_objects=False)
         self.functions, self.frozen = reach.functions, reach.values
-        self._places = reach.places
+        self.places = reach.places
 
     @functools.cached_property
     def values(self) -> list[Any]:
         """All that the function holds, in partials and objects too."""
         return Reach(self._function, through_objects=True).values
+
+    @functools.cached_property
+    def reads_arrays(self) -> bool:
+        return any(isinstance(value, np.ndarray | np.void | tuple) for value in self.frozen)
 
     def watch(self, *, contents: bool) -> Callable[[], bool]:
         """Return a test of whether anything has changed since now.
@@ -236,7 +240,7 @@ class Captured:
                 value := place.read(),
                 _contents(value) if contents else None,
             )
-            for place in self._places
+            for place in self.places
         ]
 
         def changed() -> bool:

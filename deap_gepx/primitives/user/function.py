@@ -15,7 +15,7 @@ import numpy as np
 from deap_gepx._checks import FLOAT64
 from deap_gepx.primitives.record import declared
 from deap_gepx.primitives.user.callbacks import Kernel, call_kernel, python_kernel
-from deap_gepx.primitives.user.captured import Captured, python_function
+from deap_gepx.primitives.user.captured import Captured, Place, python_function
 from deap_gepx.primitives.user.python_calls import name_of, on_arrays, on_rows, redo_non_finite
 from deap_gepx.primitives.user.readings import Probes, Reading, holds_alone, nearly_equal, probing
 from deap_gepx.primitives.user.translation import Translation, leaks
@@ -86,6 +86,15 @@ class UserFunction:
         if reading is not Reading.OBJECTS and (columns is None or probes.takes_numbers):
             self.pure = self.pure and probes.repeats
         return reading
+
+    @property
+    def places(self) -> list[Place] | None:
+        """What decides its kernel, unless that can change while these hold the same objects."""
+        if self.is_compiled and self._captured.reads_arrays:
+            return None
+        space = getattr(self.function, "__dict__", None)
+        declaration = [Place(("primitive",), space)] if type(space) is dict else []
+        return self._captured.places * self.pure + declaration
 
     @property
     def _is_inferred(self) -> bool:
