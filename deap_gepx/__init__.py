@@ -12,6 +12,7 @@ from deap_gepx.algorithms.islands import eaIslands
 from deap_gepx.algorithms.loop import Schedule
 from deap_gepx.algorithms.messy import eaMessy
 from deap_gepx.algorithms.pareto import eaPareto
+from deap_gepx.algorithms.toolbox import make_toolbox
 from deap_gepx.engine.program import Program
 from deap_gepx.engine.programs import Programs
 from deap_gepx.engine.scalar import run
@@ -37,6 +38,7 @@ from deap_gepx.operators.pareto import selNSGA2
 from deap_gepx.operators.point import mutConstants, mutPoint
 from deap_gepx.operators.selection import selRoulette, selTournament
 from deap_gepx.operators.sequence import cxNPoint, mutRotate
+from deap_gepx.operators.subgraph import cxSubgraph, mutSubgraph
 from deap_gepx.operators.substructures import SubstructureLibrary
 from deap_gepx.operators.subtree import cxSubtree, mutSubtree
 from deap_gepx.operators.transposition import cxGene, mutGeneTranspose, mutInvert, mutIS, mutRIS
@@ -73,6 +75,7 @@ __all__ = [
     "cxGene",
     "cxMultiset",
     "cxNPoint",
+    "cxSubgraph",
     "cxSubtree",
     "eaGEP",
     "eaIslands",
@@ -80,6 +83,7 @@ __all__ = [
     "eaPareto",
     "keepValid",
     "load",
+    "make_toolbox",
     "mutClimb",
     "mutConstants",
     "mutCreep",
@@ -91,6 +95,7 @@ __all__ = [
     "mutPoint",
     "mutRIS",
     "mutRotate",
+    "mutSubgraph",
     "mutSubtree",
     "mutTune",
     "mutation",

@@ -34,6 +34,16 @@ def whole_number(name: str, value: object, lowest: int, highest: int = 200_000) 
     return int(value)
 
 
+def size_bounds(size: Any) -> tuple[int, int]:
+    """Return the least and the most, given those or one number for both."""
+    if not (type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int):
+        bounds = [whole_number("size", each, 1) for each in np.ravel(size).tolist()]
+        size = (bounds[0], bounds[-1]) if len(bounds) in (1, 2) else (0, 0)
+    if not 0 < size[0] <= size[1] < 2**31:
+        raise ValueError("size= must be a whole number, or (low, high) with 0 < low <= high")
+    return size
+
+
 def one_of(name: str, value: str, choices: Iterable[str]) -> str:
     if value not in choices:
         raise ValueError(f"{name}={value!r} must be one of {', '.join(map(repr, choices))}")

@@ -54,6 +54,17 @@ def from_bits(site: CallSite, model: ir.Value, bits: ir.Value) -> ir.Value:
     return site.builder.bitcast(bits, model.type)
 
 
+@_typed(lambda word: types.int64(types.uint64))
+def ones(site: CallSite, word: ir.Value) -> ir.Value:
+    """Return how many bits are set."""
+    return site.builder.ctpop(word)
+
+
+@_typed(lambda word: types.int64(types.uint64))
+def trailing_zeros(site: CallSite, word: ir.Value) -> ir.Value:
+    return site.builder.cttz(word, cgutils.false_bit)
+
+
 @_typed(lambda memory, offset: types.CPointer(memory.dtype)(memory, types.intp))
 def pointer_to(site: CallSite, memory: ir.Value, offset: ir.Value) -> ir.Value:
     """Return the address of item `offset` of a contiguous array, or past a pointer."""

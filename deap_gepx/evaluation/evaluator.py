@@ -170,6 +170,15 @@ class Evaluator:
     def has_own_rubric(self) -> bool:
         return any(isinstance(rubric, UserFunctionRubric) for rubric in self._scorer.rubrics)
 
+    @property
+    def suits_lexicase(self) -> bool:
+        """Whether doing well on its `cases` is what its first rubric asks for."""
+        first, weights = self._scorer.rubrics[0], self._scorer.data.weights
+        is_even = not len(weights) or weights.min() == weights.max()
+        if any(rubric.has_cases for rubric in self._scorer.rubrics):
+            return first.has_cases and is_even
+        return first.follows_errors and is_even
+
     def description(self) -> dict[str, Any]:
         """Return what decides the scores, with a digest in place of the data."""
         scorer, runner, data = self._scorer, self._scorer.runner, self._scorer.data

@@ -34,6 +34,8 @@ class Rubric:
     is_least_squares = False
     # Whether it tells cases apart, so that lexicase selection can take them from it.
     has_cases = False
+    # Whether its score is the better for a smaller absolute error, or a hit, on any case.
+    follows_errors = False
     # What is pickled of a rubric that the user made. Ours are known by their names.
     fields: ClassVar[tuple[str, ...]] = ()
 
@@ -82,7 +84,7 @@ class Aggregate(Rubric):
     reads, is_strict = frozenset({"targets"}), True
 
     def __post_init__(self) -> None:
-        self.is_least_squares = self.loss.is_quadratic
+        self.is_least_squares, self.follows_errors = self.loss.is_quadratic, True
 
     def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
         check_targets(self, data, n_outputs)
@@ -107,7 +109,7 @@ class Classification(Aggregate):
     reads = frozenset({"classes"})
 
     def __post_init__(self) -> None:
-        self.is_strict = not self.counts_failures
+        self.is_strict, self.follows_errors = not self.counts_failures, self.counts_failures
 
     def reducer(self, data: Data, n_outputs: int, threshold: float) -> Reducer:
         n_classes = 0 if data.classes is None else len(data.classes)
@@ -147,6 +149,7 @@ class SelectionRange(Rubric):
     """
 
     reads, is_strict, worst, fields = frozenset({"targets"}), True, 0.0, ("settings",)
+    follows_errors = True
 
     def __init__(self, M: float, precision: float = 0.0, relative: bool = False) -> None:
         if not (is_number(M) and is_number(precision) and 0 < M < math.inf and precision >= 0):

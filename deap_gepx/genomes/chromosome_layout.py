@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from deap_gepx._checks import one_of, whole_number
+from deap_gepx._checks import one_of, size_bounds, whole_number
 from deap_gepx._jit.policy import inline
 from deap_gepx._jit.randomness import Rng, seed_from, undisturbed
 from deap_gepx.genomes import chromosome_kernels as kernels
@@ -398,16 +398,7 @@ class ChromosomeLayout(Layout):
         return bytes(content)
 
     def random_data(self, size: Size, rng: Rng) -> bytes:
-        if size is None:
-            return self._drawn(kernels.ANY_SIZE, rng)
-        if not (type(size) is tuple and len(size) == 2 and {*map(type, size)} == {int}):
-            bounds = [whole_number("size", each, 1) for each in np.ravel(size)]
-            size = (bounds[0], bounds[-1]) if len(bounds) in (1, 2) else (1, 0)
-        if not 0 < size[0] <= size[1] <= MAX_SITES:
-            raise ValueError(
-                "size= must be a number of symbols, or (low, high) with 0 < low <= high"
-            )
-        return self._drawn(size, rng)
+        return self._drawn(kernels.ANY_SIZE if size is None else size_bounds(size), rng)
 
     def _on_menu(self, code: int, value: float, menu: Menu) -> tuple[int, float] | None:
         """Return a symbol as it is on a menu. A number may be there as another constant."""

@@ -11,6 +11,9 @@ from deap_gepx._jit.randomness import below, uniform
 from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
 from deap_gepx.primitives.table import EPHEMERAL, SymbolTable, Uniform
 
+# How often a leaf is a constant, where there are both constants and inputs.
+CONSTANT_SHARE = 0.25
+
 
 def drawn_constants(ephemerals: Iterable[Callable[[], Any]]) -> np.ndarray:
     drawn = [ephemeral() for ephemeral in ephemerals]
@@ -55,6 +58,15 @@ def draw_constant(spec: Record, symbols: np.ndarray, stream: Pointer) -> float:
 @inline
 def draw_register(spec: Record, stream: Pointer) -> int:
     return below(stream, spec.n_read_only + spec.n_connectors)
+
+
+@inline
+def draw_leaf(spec: Record, stream: Pointer) -> int:
+    """Draw a register that holds a constant or an input."""
+    n_constants = spec.header - spec.n_weights
+    if spec.n_inputs and not (n_constants and uniform(stream) < CONSTANT_SHARE):
+        return spec.first_input + below(stream, spec.n_inputs)
+    return below(stream, n_constants)
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 from deap_gepx._jit.intrinsics import select, words_of
 from deap_gepx._jit.policy import Pointer, Record, helper, inline
 from deap_gepx._jit.randomness import below, uniform
-from deap_gepx.genomes.drawing import draw_constant, draw_value
+from deap_gepx.genomes.drawing import CONSTANT_SHARE, draw_constant, draw_value
 from deap_gepx.genomes.layout import CODE, VALUE, Context
 from deap_gepx.genomes.menus import (
     NOTHING,
@@ -20,9 +20,6 @@ from deap_gepx.genomes.menus import (
 )
 from deap_gepx.ir.lowering import Buffers
 from deap_gepx.primitives.table import EPHEMERAL
-
-# How often a leaf is a constant, where there are both constants and inputs.
-CONSTANT_SHARE = 0.25
 
 
 class Span(NamedTuple):

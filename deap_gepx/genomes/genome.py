@@ -257,6 +257,11 @@ def clone_of(individual: Individual) -> Individual:
     return copy.deepcopy(individual)
 
 
+def kind_of(cls: type[Genome]) -> Any:
+    """Return the class of the layouts of a class of genomes."""
+    return cls._kind
+
+
 def layout_of(individual: Individual) -> Any:
     """Return the layout of a genome or a `Subpopulation`, or None for anything else.
 

@@ -57,7 +57,7 @@ SPEC = np.dtype(
             *("genes_at", "owners_at", "menus_at", "choices_at", "readings_at", "spellings_at"),
             "operands_at",
             # Of machines.
-            *("n_read_only", "n_connectors", "n_outputs", "in_order"),
+            *("n_read_only", "n_connectors", "n_outputs", "in_order", "first_input", "n_loaded"),
         )
     ]
     + [("function_share", np.float64), ("mean_arity", np.float64)]

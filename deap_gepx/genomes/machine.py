@@ -12,7 +12,7 @@ import numpy as np
 from deap import gp
 from numpy.typing import ArrayLike
 
-from deap_gepx._checks import FLOAT64, finite_numbers, whole_number
+from deap_gepx._checks import FLOAT64, finite_numbers, size_bounds, whole_number
 from deap_gepx._jit.randomness import Rng, seed_from
 from deap_gepx.engine.calling import Compiled
 from deap_gepx.engine.machines.frame import ARGS, MAX_REGISTERS, Machines, lower_machines
@@ -92,8 +92,9 @@ class RegisterMachine(Genome):
     def random(
         cls,
         pset: gp.PrimitiveSetTyped,
-        length: int = 100,
+        length: int | None = None,
         *,
+        size: int | tuple[int, int] | None = None,
         n_read_only: int = 11,
         n_connectors: int = 30,
         order: str = "random",
@@ -103,7 +104,10 @@ class RegisterMachine(Genome):
         linker: str | None = None,
         rng: Rng = None,
     ) -> Self:
-        """Draw `length` steps. Connectors start at 0.
+        """Draw `length` steps, by default 100. Connectors start at 0.
+
+        With `size` in its place, a number or (low, high), draw a chain of so many steps that ends
+        at the last output. Each has a connector of its own.
 
         The `n_read_only` constants start as the set's fixed constants, and the rest are drawn from
         its ephemeral, or from [-1, 1) if it has none. The other options are the constructor's.
@@ -112,8 +116,14 @@ class RegisterMachine(Genome):
         connectors = (0.0,) * whole_number("n_connectors", n_connectors, 1, MAX_REGISTERS)
         options = (connectors, order, cycles, input_mode, outputs)
         layout = machine_layout(table_of(pset), linker, n_read_only, *options)
+        seed, length = seed_from(rng), 100 if length is None and size is None else length
+        if size is not None:
+            (low, high), room = size_bounds(size), n_connectors - layout.frame.wiring.n_loaded
+            if length is not None or low > room:
+                raise ValueError(f"size={size} needs as many free connectors, and no length=")
+            length = low + seed % (min(high, room) - low + 1)
         matrix = np.zeros((layout.header + whole_number("length", length, 0), layout.width))
-        draw_machine(layout.packed, matrix, seed_from(rng))
+        draw_machine(layout.packed, matrix, size is not None, seed)
         if layout.draws_in_python:
             layout.finish_constants(matrix)
         fixed = [entry.value for entry in layout.table.entries if entry.role == FIXED][:n_read_only]

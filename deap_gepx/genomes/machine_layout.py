@@ -9,10 +9,25 @@ import numpy as np
 from deap_gepx._checks import finite_numbers, one_of, whole_number
 from deap_gepx._jit.intrinsics import stack_cell
 from deap_gepx._jit.policy import inline, kernel
+from deap_gepx._jit.randomness import below
 from deap_gepx.engine.machines import frame
-from deap_gepx.engine.machines.frame import ARGS, Frame, Machines, checked_runs, effective_steps
+from deap_gepx.engine.machines.frame import (
+    ARGS,
+    FUNCTION_CODE,
+    TARGET,
+    Frame,
+    Machines,
+    checked_runs,
+    effective_steps,
+)
 from deap_gepx.genomes.chromosome_layout import linked_table
-from deap_gepx.genomes.drawing import any_constants, draw_constant, draw_step, redraw_field
+from deap_gepx.genomes.drawing import (
+    any_constants,
+    draw_constant,
+    draw_leaf,
+    draw_step,
+    redraw_field,
+)
 from deap_gepx.genomes.layout import LINEAR, VALUE, Context, Layout, unpack
 from deap_gepx.genomes.population import Population
 from deap_gepx.ir.batch import Batch
@@ -22,7 +37,8 @@ ORDERS = ("random", "shared", "sequential")
 
 
 @kernel
-def draw_machine(packed: bytes, matrix: np.ndarray, seed: int) -> None:
+def draw_machine(packed: bytes, matrix: np.ndarray, as_chain: bool, seed: int) -> None:
+    """With `as_chain`, each step has a connector of its own, which the next one reads."""
     spec, symbols = unpack(packed)
     stream = stack_cell(np.uint64(seed))
     for row in range(spec.n_weights):
@@ -30,7 +46,15 @@ def draw_machine(packed: bytes, matrix: np.ndarray, seed: int) -> None:
     for row in range(spec.n_weights, spec.header):
         matrix[row, VALUE] = draw_constant(spec, symbols, stream)
     for row in range(spec.header, len(matrix)):
-        draw_step(matrix[row], spec, symbols, stream)
+        step = matrix[row]
+        draw_step(step, spec, symbols, stream)
+        if as_chain:
+            step[TARGET] = target = spec.n_connectors - len(matrix) + row
+            arity = symbols[int(step[FUNCTION_CODE])].arity
+            for k in range(arity):
+                step[ARGS + k] = draw_leaf(spec, stream)
+            if row > spec.header:
+                step[ARGS + below(stream, arity)] = spec.n_read_only + target - 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +135,8 @@ class MachineLayout(Layout):
             "n_connectors": len(self.connectors),
             "n_outputs": self.outputs,
             "in_order": self.has_fixed_order,
+            "first_input": self.n_constants,
+            "n_loaded": self.frame.wiring.n_loaded,
         }
 
     def n_runs(self, length: int, steps: int | None) -> int:

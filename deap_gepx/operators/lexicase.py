@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from deap_gepx._checks import WEIGHTED_WORST, is_number
-from deap_gepx._jit.intrinsics import stack_cell
-from deap_gepx._jit.policy import allocating, helper, kernel
+from deap_gepx._jit.intrinsics import ones, stack_cell, trailing_zeros
+from deap_gepx._jit.policy import allocating, helper, inline, kernel
 from deap_gepx._jit.randomness import GOLDEN, Rng, below, scramble, seed_from
 from deap_gepx.evaluation.evaluator import Evaluator, evaluator_in, fitted_copies
 from deap_gepx.operators.dispatch import array_operator
@@ -64,64 +64,125 @@ def _deviation(errors: np.ndarray, pool: np.ndarray, size: int, work: np.ndarray
     return _median(work, count)
 
 
-@helper
-def _filter(
-    errors: np.ndarray, pool: np.ndarray, size: int, limit: float, survivors: np.ndarray
-) -> int:
+@allocating
+def _groups(errors: np.ndarray, are_merged: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return individuals in an order that keeps those with the same errors together.
+
+    Also return where each such group starts, and the last one ends.
+    """
+    n, n_groups = len(errors), 0
+    slots = np.full(1 << int(np.log2(n) + 2), -1)
+    signatures, group_of = np.zeros(n, np.uint64), np.empty(n, np.int64)
+    starts, words = np.zeros(n + 2, np.int64), errors.view(np.uint64)
+    for i in range(n):
+        signature = np.uint64(0 if are_merged else i)
+        for case in range(errors.shape[1]):
+            signature += scramble(words[i, case] + GOLDEN * np.uint64(case + 1))
+        slot = np.int64(scramble(signature) >> np.uint64(1)) & (len(slots) - 1)
+        while slots[slot] >= 0 and signatures[slots[slot]] != signature:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot], signatures[n_groups], n_groups = n_groups, signature, n_groups + 1
+        group_of[i] = slots[slot]
+        starts[group_of[i] + 2] += 1
+    starts, members = starts.cumsum(), np.empty(n, np.int64)
+    for i in range(n):
+        members[starts[group_of[i] + 1]] = i
+        starts[group_of[i] + 1] += 1
+    return members, starts[: n_groups + 1]
+
+
+@inline
+def _listed(bits: np.ndarray, pool: np.ndarray) -> int:
+    """Write the positions of the bits that are set, and return how many there are."""
+    size = 0
+    for k in range(len(bits)):
+        word = bits[k]
+        while word:
+            pool[size], size = 64 * k + trailing_zeros(word), size + 1
+            word &= word - np.uint64(1)
+    return size
+
+
+@inline
+def _filter(errors: np.ndarray, pool: np.ndarray, size: int, limit: float) -> int:
     count = 0
     for i in range(size):
-        survivors[count] = member = pool[i]
-        count += errors[member] <= limit
+        pool[count] = member = pool[i]
+        count += errors[np.uint64(member)] <= limit
     return count
 
 
-@allocating
-def _signatures(by_case: np.ndarray) -> np.ndarray:
-    signatures = np.zeros(by_case.shape[1], np.uint64)
-    for errors in by_case:
-        bits = errors.view(np.uint64)
-        for i in range(len(signatures)):
-            signatures[i] = scramble(signatures[i] + GOLDEN + bits[i])
-    return signatures
-
-
 @kernel
-def _select(by_case: np.ndarray, k: int, variant: int, epsilon: float, seed: int) -> np.ndarray:
-    n_cases, n = by_case.shape
-    stream, signatures = stack_cell(np.uint64(seed)), _signatures(by_case)
-    everyone, cases, chosen = np.arange(n), np.arange(n_cases), np.empty(k, np.int64)
-    pool, survivors, work = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64), np.empty(n + 1)
+def _select(errors: np.ndarray, k: int, variant: int, epsilon: float, seed: int) -> np.ndarray:
+    """Individuals with the same errors go through the cases as one group.
+
+    A pool starts as bits, which one AND filters wherever the limit is that of the whole population.
+    At the first case for which it is not, the pool becomes a list.
+    """
+    (n, n_cases), stream = errors.shape, stack_cell(np.uint64(seed))
+    members, starts = _groups(errors, variant != _DYNAMIC)
+    n_groups, everyone, cases = len(starts) - 1, np.arange(n), np.arange(n_cases)
+    n_words, work, column = (n_groups + 63) // 64, np.empty(n + 1), np.empty(n)
     # What the whole population gives for a case, worked out when it is first drawn.
-    bests, epsilons = np.empty(n_cases), np.full(n_cases, np.nan)
+    by_case, passing = np.empty((n_cases, n_groups)), np.zeros((n_cases, n_words), np.uint64)
+    slacks, is_binary = np.full(n_cases, np.nan), np.ones(n_cases, np.bool_)
+    bits, pool, chosen = (
+        np.empty(n_words, np.uint64),
+        np.empty(n + 1, np.int64),
+        np.empty(k, np.int64),
+    )
     for turn in range(k):
-        current, size = everyone, n
+        size = 0  # while the pool is bits
         for drawn in range(n_cases):
-            # No further case can tell individuals with the same errors apart.
-            alike = 1
-            while alike < size and signatures[current[alike]] == signatures[current[0]]:
-                alike += 1
-            if alike == size:
-                break
             other = drawn + below(stream, n_cases - drawn)
             cases[drawn], cases[other] = cases[other], cases[drawn]
-            case, errors = cases[drawn], by_case[cases[drawn]]
-            if np.isnan(epsilons[case]):
-                bests[case] = errors.min()
-                epsilons[case] = (
-                    epsilon if variant == _FIXED else _deviation(errors, everyone, n, work)
-                )
-            best, slack = bests[case], epsilons[case]
-            if size < n and variant != _STATIC:
-                best = np.inf
-                for i in range(size):
-                    best = min(best, errors[current[i]])
-                if variant == _DYNAMIC:
-                    slack = _deviation(errors, current, size, work)
-            count = _filter(errors, current, size, best + slack, survivors)
-            if count:
-                pool, survivors = survivors, pool
-                current, size = pool, count
-        chosen[turn] = current[below(stream, size)]
+            case = cases[drawn]
+            own, passes = by_case[case], passing[case]
+            if np.isnan(slacks[case]):
+                best, worst, slacks[case] = np.inf, -np.inf, epsilon
+                for group in range(n_groups):
+                    own[group] = errors[members[starts[group]], case]
+                    best, worst = min(best, own[group]), max(worst, own[group])
+                for group in range(n_groups):
+                    is_binary[case] &= (own[group] == best) | (own[group] == worst)
+                if variant != _FIXED:
+                    for i in range(n):
+                        column[i] = errors[i, case]
+                    slacks[case] = _deviation(column, everyone, n, work)
+                for group in range(n_groups):
+                    is_within = np.uint64(own[group] <= best + slacks[case])
+                    passes[group >> 6] |= is_within << np.uint64(group & 63)
+            if not drawn:
+                for word in range(n_words):
+                    bits[word] = passes[word]
+                continue
+            if not size:
+                left, count = np.uint64(0), 0
+                for word in range(n_words):
+                    left, count = left | (bits[word] & passes[word]), count + ones(bits[word])
+                is_same = variant == _STATIC or is_binary[case] or (left > 0 and slacks[case] == 0)
+                if count == 1:
+                    break
+                if is_same and variant != _DYNAMIC:
+                    for word in range(n_words if left else 0):
+                        bits[word] &= passes[word]
+                    continue
+                size = _listed(bits, pool)
+            best = np.inf
+            for i in range(size):
+                best = min(best, own[np.uint64(pool[i])])
+            slack = _deviation(own, pool, size, work) if variant == _DYNAMIC else slacks[case]
+            size = _filter(own, pool, size, best + slack)
+            if size == 1:
+                break
+        size, total = size or _listed(bits, pool), 0
+        for i in range(size):
+            total += starts[pool[i] + 1] - starts[pool[i]]
+        place, at = below(stream, total), 0
+        while place >= starts[pool[at] + 1] - starts[pool[at]]:
+            place, at = place - (starts[pool[at] + 1] - starts[pool[at]]), at + 1
+        chosen[turn] = members[starts[pool[at]] + place]
     return chosen
 
 
@@ -186,5 +247,5 @@ def selLexicase(
             source = source.subset(_sampled_cases(source.n_cases, downsample, seed))
         errors = source.cases(members)
     variant, fixed = (_VARIANTS[epsilon], 0) if isinstance(epsilon, str) else (_FIXED, epsilon)
-    chosen = _select(np.ascontiguousarray(errors.T), int(k), variant, float(fixed), seed)
+    chosen = _select(np.ascontiguousarray(errors), int(k), variant, float(fixed), seed)
     return picked(individuals, chosen)

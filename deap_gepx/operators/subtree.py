@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deap_gepx._checks import whole_number
-from deap_gepx._jit.policy import Pointer, Record, allocating, helper
-from deap_gepx._jit.randomness import Rng, below
+from deap_gepx._checks import probability, whole_number
+from deap_gepx._jit.policy import Record, allocating, helper, inline
+from deap_gepx._jit.randomness import Rng, below, uniform
 from deap_gepx.genomes.genes import Span, grow, span_of, write_gene
 from deap_gepx.genomes.genome import Individual
 from deap_gepx.genomes.layout import BY_KIND, CODE, VALUE, Context, Options
@@ -77,15 +77,22 @@ def _load(genome: np.ndarray, count: int, draft: Draft, context: Context) -> Non
 
 
 @helper
-def _any_cut(draft: Draft, size: int, spec: Record, symbols: np.ndarray, stream: Pointer) -> Cut:
-    start, stack, need = below(stream, size), draft.buffers.stack, 1
-    stack[0] = 0
+def _cut_at(
+    piece: np.ndarray, start: int, root_type: int, stack: np.ndarray, context: Context
+) -> Cut:
+    (spec, symbols, _), need = context, 1
+    stack[0] = root_type
     for at in range(start if spec.all_symbols else 0):
-        code = int(draft.symbols[at, CODE])
+        code = int(piece[at, CODE])
         push_operands(stack, need - 1, code, symbols[code].arity, spec)
         need += symbols[code].arity - 1
-    end = span_end(draft.symbols[:size], start, symbols)
-    return Cut(start, end, size, np.int64(stack[need - 1]))
+    return Cut(start, span_end(piece, start, symbols), len(piece), np.int64(stack[need - 1]))
+
+
+@inline
+def _any_cut(draft: Draft, size: int, context: Context) -> Cut:
+    start = below(context.stream, size)
+    return _cut_at(draft.symbols[:size], start, 0, draft.buffers.stack, context)
 
 
 @helper
@@ -109,20 +116,30 @@ def _by_levels(draft: Draft, size: int, symbols: np.ndarray) -> bool:
 
 
 @helper
-def _graft(draft: Draft, cut: Cut, piece: np.ndarray, context: Context) -> int:
-    """Put `piece` in place of a subtree. Return the edited gene's size, or 0 if it does not fit."""
-    spec, gene, end = context.spec, draft.gene, min(cut.end, cut.size)
+def _splice(
+    out: np.ndarray, whole: np.ndarray, cut: Cut, piece: np.ndarray, gene: Span, spec: Record
+) -> int:
+    """Write `whole` with `piece` in place of a subtree. Return its size, or 0 if it does not fit."""
+    end = min(cut.end, cut.size)
     size = cut.size - (end - cut.start) + len(piece)
     is_typed = spelling_of(spec, gene.menu + cut.needed, int(piece[0, CODE])) != NOTHING
     if size * spec.codon > gene.end - gene.start or not is_typed:
         return 0
-    for at in range(len(piece)):  # first, as a piece may lie in the draft's spare room
-        copy_row(draft.edited, cut.start + at, piece, at)
     for at in range(cut.start):
-        copy_row(draft.edited, at, draft.symbols, at)
+        copy_row(out, at, whole, at)
+    for at in range(len(piece)):
+        copy_row(out, cut.start + at, piece, at)
     for at in range(end, cut.size):
-        copy_row(draft.edited, at + size - cut.size, draft.symbols, at)
-    return size if not spec.breadth_first or _by_levels(draft, size, context.symbols) else 0
+        copy_row(out, at + size - cut.size, whole, at)
+    return size
+
+
+@helper
+def _graft(draft: Draft, cut: Cut, piece: np.ndarray, context: Context) -> int:
+    """Edit a draft, and return its new size, or 0 if the gene cannot hold it."""
+    size = _splice(draft.edited, draft.symbols, cut, piece, draft.gene, context.spec)
+    is_in_order = not (size and context.spec.breadth_first)
+    return size if is_in_order or _by_levels(draft, size, context.symbols) else 0
 
 
 @Crossover.named("cxSubtree", needs="has_genes")
@@ -143,8 +160,8 @@ def _exchange_subtrees(
     _, other_size, _ = READ_GENE(b, other.gene, spec, symbols, other.buffers)
     _load(b, other_size, other, context)
     for _ in range(_ATTEMPTS * (1 + spec.all_symbols) if size and other_size else 0):
-        cut = _any_cut(one, size, spec, symbols, stream)
-        other_cut = _any_cut(other, other_size, spec, symbols, stream)
+        cut = _any_cut(one, size, context)
+        other_cut = _any_cut(other, other_size, context)
         if cut.end > size or other_cut.end > other_size:
             continue
         first = _graft(one, cut, other.symbols[other_cut.start : other_cut.end], context)
@@ -161,18 +178,27 @@ def _exchange_subtrees(
 def _regrow(genome: np.ndarray, length: int, options: Options, context: Context) -> int:
     spec, symbols, stream = context
     gene, words = span_of(spec, below(stream, spec.genes)), np.empty((3, spec.room), np.int32)
-    draft = _draft(gene, np.empty((3, spec.room, 2)), words)
+    floats = np.empty((4, spec.room, 2))
+    draft, inserts = _draft(gene, floats, words), uniform(stream) < options[1]
     _, size, _ = READ_GENE(genome, gene, spec, symbols, draft.buffers)
     _load(genome, size, draft, context)
     for _ in range(_ATTEMPTS):
-        cut = _any_cut(draft, size, spec, symbols, stream)
-        room = (gene.end - gene.start) // spec.codon - size + min(cut.end, size) - cut.start
+        cut = _any_cut(draft, size, context)
+        old, keeps = draft.symbols[cut.start : min(cut.end, size)], inserts and cut.end <= size
+        room = (gene.end - gene.start) // spec.codon - size + (1 if keeps else len(old))
         least = offer_of(spec, gene.menu + cut.needed).least
         if least > room:
             continue
-        wanted = max(least, 1 + below(stream, min(room, int(options[0]))))
-        grown = grow(draft.spare, wanted, wanted, gene.menu, cut.needed, context, words[2])
-        edited = _graft(draft, cut, draft.spare[:grown], context)
+        most = min(room, int(options[0]))
+        wanted = max(least, min(most, 1 + keeps + below(stream, most - keeps)))
+        piece = floats[
+            3, : grow(floats[3], wanted, wanted, gene.menu, cut.needed, context, words[2])
+        ]
+        if keeps:
+            start = min(1 + below(stream, len(piece) - 1), len(piece) - 1)
+            inner = _cut_at(piece, start, cut.needed, words[2], context)
+            piece = draft.spare[: _splice(draft.spare, piece, inner, old, gene, spec) * (start > 0)]
+        edited = _graft(draft, cut, piece, context) if len(piece) else 0
         if edited:
             write_gene(genome, gene, draft.edited[:edited], context, words[2])
             break
@@ -192,9 +218,13 @@ def cxSubtree(
 
 
 @array_operator
-def mutSubtree(individual: Individual, *, max_size: int = 7, rng: Rng = None) -> tuple[Individual]:
+def mutSubtree(
+    individual: Individual, *, max_size: int = 7, insertpb: float = 0.0, rng: Rng = None
+) -> tuple[Individual]:
     """Replace a random subtree of a chromosome by a new one of up to `max_size` symbols.
 
-    The length is kept, and complete genes stay complete.
+    With probability `insertpb` the old subtree is kept, as a part of the new one. The length is
+    kept, and complete genes stay complete.
     """
-    return _regrow(individual, (float(whole_number("max_size", max_size, 1)),), rng)
+    options = float(whole_number("max_size", max_size, 1)), probability("insertpb", insertpb)
+    return _regrow(individual, options, rng)
