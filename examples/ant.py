@@ -62,14 +62,9 @@ def main():
         pset.addPrimitive(function, 2)
     for action in (ant.left, ant.right, ant.forward):
         pset.addTerminal(action)
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", lambda individual: (ant.run(gx.compile(individual)),))
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.03)
-    population = [creator.Individual.random(pset, 25) for _ in range(400)]
+    toolbox = gx.make_toolbox(creator.Individual, pset, lambda each: (ant.run(gx.compile(each)),))
     best = tools.HallOfFame(1)
-    gx.eaGEP(population, toolbox, 100, halloffame=best, target=len(FOOD))
+    gx.eaGEP(toolbox.population(500), toolbox, 100, halloffame=best, target=len(FOOD))
     print("routine:", best[0])
     print("share of the food eaten:", best[0].fitness.values[0] / len(FOOD))
 

@@ -3,13 +3,10 @@
 import argparse
 import random
 
-from deap import base, creator, tools
+from deap import tools
 from sklearn.datasets import load_iris
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def main():
@@ -17,16 +14,12 @@ def main():
     X, y = iris.data, iris.target_names[iris.target]
     evaluate = gx.Evaluator(X[::2], y[::2], "log_loss")
     pset = gx.PrimitiveSet(iris.feature_names, ["add", "sub", "mul"], ephemeral=(0, 5))
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.05)
+    # Without a linker, each gene is the output of one class.
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=9, genes=3, linker=None)
+
     voters = []
     for _ in range(7):
-        # Without a linker, each gene is the output of one class.
-        population = [creator.Individual.random(pset, 9, genes=3, linker=None) for _ in range(500)]
-        voters += tools.selBest(gx.eaGEP(population, toolbox, 100)[0], 1)
+        voters += tools.selBest(gx.eaGEP(toolbox.population(500), toolbox, 100)[0], 1)
     print("one voter:", voters[0])
     print("its held-out error rate:", gx.Evaluator(X[1::2], y[1::2], "error_rate")(voters[0])[0])
     print("the vote's:", (gx.classifier(voters, evaluate.classes)(*X[1::2].T) != y[1::2]).mean())

@@ -4,12 +4,8 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 SEARCHES = {
     "none": {},
@@ -25,16 +21,13 @@ def final_error(evaluate, functions, search):
     tunes = "tune" in search
     constants = {"ephemeral": (-1, 1)} if tunes else {"constants": [1, 2, 3, 5, 7]}
     pset = gx.PrimitiveSet(1, ["add", "sub", "mul", "div", *functions], **constants)
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
+    shape = {"length": 9, "genes": 3, "linker": "linear" if tunes else "add"}
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, **shape)
     toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxSubtree)
-    toolbox.register("mutate", gx.mutSubtree)
     toolbox.register("creep", gx.mutCreep, evaluator=evaluate)
     toolbox.register("jump", gx.mutCreep, evaluator=evaluate, method="random")
     toolbox.register("tune", gx.mutTune, evaluator=evaluate)
-    linker = "linear" if tunes else "add"
-    population = [creator.Individual.random(pset, 9, genes=3, linker=linker) for _ in range(500)]
+    population = toolbox.population(500)
     return gx.eaGEP(population, toolbox, 100, mutations={"mutate": 0.7, **search})[1][-1]["best"]
 
 

@@ -4,7 +4,7 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
 
@@ -14,23 +14,14 @@ def hill(dose, half):
     return dose * dose / (half * half + dose * dose)
 
 
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
-
-
 def main():
     dose, gain = np.random.default_rng(0).uniform(0.1, 5, (2, 200))
     pset = gx.PrimitiveSet(["dose", "gain"], ["add", "mul", hill], constants=[1, 2, 3])
-    toolbox = base.Toolbox()
-    toolbox.register(
-        "evaluate", gx.Evaluator(np.column_stack([dose, gain]), gain * hill(dose, 2) + 1)
-    )
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.1)
-    population = [creator.Individual.random(pset, 11) for _ in range(2000)]
+    evaluate = gx.Evaluator(np.column_stack([dose, gain]), gain * hill(dose, 2) + 1)
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=11)
+
     best = tools.HallOfFame(1)
-    gx.eaGEP(population, toolbox, 200, halloffame=best, target=1e-20)
+    gx.eaGEP(toolbox.population(1000), toolbox, 200, halloffame=best, target=1e-20)
     print("formula:", best[0], "=", gx.to_sympy(best[0]))
     print("mse:", best[0].fitness.values[0])
 

@@ -5,26 +5,19 @@ import random
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.KarvaChromosome, fitness=creator.FitnessMin)
 
 
 def main():
     X = np.random.default_rng(0).uniform(1, 3, (500, 3))
     a, b, c = X.T
     pset = gx.PrimitiveSet(["a", "b", "c"], ["add", "sub", "mul", "div"])
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", gx.Evaluator(X, a * b / (a + c) + c * c, n_jobs=1))
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.05)
-    populations = [
-        [creator.Individual.random(pset, 5, genes=2) for _ in range(500)] for _ in range(4)
-    ]
+    evaluate = gx.Evaluator(X, a * b / (a + c) + c * c, n_jobs=1)
+    toolbox = gx.make_toolbox(gx.KarvaChromosome, pset, evaluate, head=5, genes=2)
+
+    populations = [toolbox.population(500) for _ in range(4)]
     best = tools.HallOfFame(1)
     with ProcessPoolExecutor(2) as executor:
         gx.eaIslands(

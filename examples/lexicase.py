@@ -4,12 +4,9 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def main():
@@ -18,14 +15,12 @@ def main():
     evaluate = gx.Evaluator(X, np.where(a > b, a * b, a + b))
     pset = gx.PrimitiveSet(["a", "b"], ["add", "sub", "mul", "gt", "if_"])
     # The fitness stays the mean squared error, so the hall of fame keeps the best overall.
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=31)
     toolbox.register(
         "select", gx.selLexicase, epsilon="semi-dynamic", evaluator=evaluate, downsample=0.2
     )
-    toolbox.register("mate", gx.cxSubtree)
-    toolbox.register("mutate", gx.mutSubtree)
-    population = [creator.Individual.random(pset, 31) for _ in range(500)]
+
+    population = toolbox.population(500)
     best = tools.HallOfFame(1)
     gx.eaGEP(population, toolbox, 300, mutations={"mutate": 0.3}, halloffame=best, target=1e-20)
     print("formula:", best[0])

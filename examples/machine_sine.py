@@ -4,33 +4,19 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator
+from deap import tools
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.RegisterMachine, fitness=creator.FitnessMin)
 
 
 def main():
     x, fresh = np.linspace(-np.pi, np.pi, 24), np.random.default_rng(0).uniform(-np.pi, np.pi, 1000)
-    pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul", "min", "max"])
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", gx.Evaluator(x, np.sin(x)))
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxMultiset, max_length=24)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.06)
-    toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=0.1)
-    options = {"n_read_only": 3, "n_connectors": 8, "cycles": 15, "input_mode": "read_only"}
-    rates = {"mutations": {"mutate": 1, "constants": 0.5}, "crossovers": {"mate": 0.05}}
+    pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul"])
+    toolbox = gx.make_toolbox(gx.RegisterMachine, pset, gx.Evaluator(x, np.sin(x)))
+    hall = tools.HallOfFame(1)  # which our loops fill by the mean of fresh draws
+    gx.eaGEP(toolbox.population(500), toolbox, 150, halloffame=hall)
 
-    # Some runs settle on a straight line, whose error is 0.196, so there are several.
-    careful, finalists = gx.Evaluator(x, np.sin(x), repeats=50), []
-    for _ in range(4):
-        population = [creator.Individual.random(pset, 12, **options) for _ in range(500)]
-        gx.eaGEP(population, toolbox, 200, **rates)
-        finalists.append(population[careful.batch(population).argmin()])
-    best = min(finalists, key=careful)
+    best = hall[0]
     print(best)
     print("mse on fresh draws:", gx.Evaluator(fresh, np.sin(fresh))(best)[0])
 

@@ -7,12 +7,8 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.RegisterMachine, fitness=creator.FitnessMin)
 
 
 def main(path):
@@ -22,26 +18,12 @@ def main(path):
     X[:, is_real] = (X[:, is_real] - X[:3772, is_real].mean(axis=0)) / X[:3772, is_real].std(axis=0)
     training = gx.Evaluator(X[:3772], ill[:3772], "error_rate")
 
-    def on_a_sample(_, machines):
-        return gx.map(training.subset(random.sample(range(3772), 500)), machines)
-
-    pset = gx.PrimitiveSet(21, ["add", "sub"])
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", training)
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxMultiset, max_length=30)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.05)
-    toolbox.register("constants", gx.mutConstants, indpb=0.3, sigma=0.03)
-    toolbox.register("map", on_a_sample)
-    options = {"n_connectors": 5, "cycles": 8, "input_mode": "read_only"}
-    population = [creator.Individual.random(pset, 15, **options) for _ in range(500)]
-    gx.eaGEP(
-        population,
-        toolbox,
-        150,
-        mutations={"mutate": 1, "constants": 0.5},
-        crossovers={"mate": 0.1},
-    )
+    pset = gx.PrimitiveSet(21, ["add", "sub", "min", "max"])
+    # Selection goes by a new sample of cases in each generation, so the fitness can be a rough one.
+    rough = training.subset(range(20))
+    toolbox = gx.make_toolbox(gx.RegisterMachine, pset, rough, n_connectors=8, cycles=12)
+    toolbox.register("select", gx.selLexicase, evaluator=training, downsample=300)
+    population, _ = gx.eaGEP(toolbox.population(300), toolbox, 60, elites=0)
 
     best = population[training.batch(population).argmin()]
     print(best)

@@ -4,23 +4,18 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def main():
     x = np.linspace(-1, 1, 30)
     library = gx.SubstructureLibrary(gx.PrimitiveSet(["x"], ["add", "mul"]), slots=(2, 3, 1))
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", gx.Evaluator(x, x**4 + x**3 + x**2 + x))
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.15)
-    population = [creator.Individual.random(library.pset, 7) for _ in range(1000)]
+    evaluate = gx.Evaluator(x, x**4 + x**3 + x**2 + x)
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, library.pset, evaluate, length=7)
+
+    population = toolbox.population(1000)
     best = tools.HallOfFame(1)
     gx.eaMessy(population, toolbox, 300, library=library, interval=5, halloffame=best, target=1e-20)
     print("library:", library.entries)

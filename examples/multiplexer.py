@@ -4,12 +4,9 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def main():
@@ -18,12 +15,9 @@ def main():
     names = [f"a{i}" for i in range(3)] + [f"d{i}" for i in range(8)]
     pset = gx.PrimitiveSet(names, ["and_", "or_", "not_", "if_"])
     evaluate = gx.Evaluator(bits, chosen, "error_rate", dtype=np.float32)
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
-    toolbox.register("select", gx.selLexicase, evaluator=evaluate, downsample=100)
-    toolbox.register("mate", gx.cxSubtree)
-    toolbox.register("mutate", gx.mutSubtree)
-    population = [creator.Individual.random(pset, 100) for _ in range(1000)]
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=100)
+
+    population = toolbox.population(1000)
     best = tools.HallOfFame(1)
     gx.eaGEP(population, toolbox, 1000, mutations={"mutate": 0.3}, halloffame=best, target=0)
     print("formula:", best[0])

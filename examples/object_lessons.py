@@ -4,13 +4,11 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator, tools
+from deap import tools
 
 import deap_gepx as gx
 
 ARITHMETIC = ["add", "sub", "mul", "div"]
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def fit(title, x, y, functions, ephemeral=None):
@@ -18,13 +16,9 @@ def fit(title, x, y, functions, ephemeral=None):
         gx.PrimitiveSet(["x"], functions, ephemeral=ephemeral),
         gx.Evaluator(x, y, "nmse"),
     )
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxSubtree)
-    toolbox.register("mutate", gx.mutSubtree)
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=31)
     toolbox.register("tune", gx.mutTune, evaluator=evaluate)
-    population = [creator.Individual.random(pset, 31) for _ in range(1000)]
+    population = toolbox.population(1000)
     best, mutations = tools.HallOfFame(1), {"mutate": 0.5, "tune": gx.Schedule(rate=0.1)}
     gx.eaGEP(population, toolbox, 60, mutations=mutations, halloffame=best, target=1e-20)
     (error,) = best[0].fitness.values

@@ -4,7 +4,6 @@ import argparse
 import random
 
 import numpy as np
-from deap import base, creator
 
 import deap_gepx as gx
 
@@ -12,16 +11,10 @@ import deap_gepx as gx
 def main():
     x = np.linspace(-2, 2, 50)
     evaluate = gx.Evaluator(x, np.exp(x), ["rmse", "complexity"])
-    creator.create("Fitness", base.Fitness, weights=evaluate.weights)
-    creator.create("Individual", gx.PrefixChromosome, fitness=creator.Fitness)
     pset = gx.PrimitiveSet(["x"], ["add", "sub", "mul", "div"], ephemeral=(-2, 2))
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxSubtree)
-    toolbox.register("mutate", gx.mutSubtree)
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, evaluate, length=21)
     toolbox.register("tune", gx.mutTune, evaluator=evaluate)
-    population = [creator.Individual.random(pset, 21) for _ in range(500)]
+    population = toolbox.population(500)
     archive, _ = gx.eaPareto(
         population, toolbox, 50, mutations={"mutate": 0.5, "tune": gx.Schedule(rate=0.2)}
     )

@@ -46,13 +46,8 @@ creator.create("Individual", gx.RegisterMachine, fitness=creator.FitnessMax)
 
 def main():
     pset = gx.PrimitiveSet(["place", "speed", "angle", "spin"], ["add", "sub", "mul"])
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", evaluate)
-    toolbox.register("select", gx.selTournament)
-    toolbox.register("mate", gx.cxMultiset, max_length=16)
-    toolbox.register("mutate", gx.mutEffective)
-    options = {"n_read_only": 3, "n_connectors": 4, "input_mode": "read_only"}
-    population = [creator.Individual.random(pset, 8, **options) for _ in range(300)]
+    toolbox = gx.make_toolbox(creator.Individual, pset, evaluate, n_connectors=4, cycles=5)
+    population = toolbox.population(300)
     gx.eaGEP(population, toolbox, 40, mutations={"mutate": 0.5}, crossovers={"mate": 0.3})
 
     best = max(population, key=lambda machine: min(evaluate(machine) for _ in range(5)))

@@ -3,14 +3,11 @@
 import argparse
 import random
 
-from deap import base, creator, tools
+from deap import tools
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
 import deap_gepx as gx
-
-creator.create("FitnessMin", base.Fitness, weights=(-1.0,))
-creator.create("Individual", gx.PrefixChromosome, fitness=creator.FitnessMin)
 
 
 def main():
@@ -18,16 +15,12 @@ def main():
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     pset = gx.PrimitiveSet(X.columns, ["add", "sub", "mul", "div"], ephemeral=(0, 10))
 
-    toolbox = base.Toolbox()
-    toolbox.register("evaluate", gx.Evaluator(X_train, y_train))
-    toolbox.register("select", gx.selTournament, tournsize=4)
-    toolbox.register("mate", gx.cxNPoint, n=2)
-    toolbox.register("mutate", gx.mutPoint, indpb=0.05)
-
     # Four short genes, each with a least-squares weight.
-    population = [creator.Individual.random(pset, 5, genes=4, linker="linear") for _ in range(1000)]
+    shape = {"length": 5, "genes": 4, "linker": "linear"}
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, pset, gx.Evaluator(X_train, y_train), **shape)
+
     best = tools.HallOfFame(1)
-    gx.eaGEP(population, toolbox, 50, halloffame=best)
+    gx.eaGEP(toolbox.population(1000), toolbox, 50, halloffame=best)
 
     (unexplained,) = gx.Evaluator(X_test, y_test, "nmse")(best[0])
     print("formula:", gx.to_sympy(best[0], digits=3))

@@ -1,5 +1,7 @@
 """Individuals and slow, obvious references that many tests share."""
 
+import functools
+import operator
 import random
 from pathlib import Path
 
@@ -98,3 +100,25 @@ def trees_for(toolbox, pset, count):
     toolbox.register("mutate", gp.mutNodeReplacement, pset=pset)
     cls = individual_class(gp.PrimitiveTree)
     return [cls(gp.genFull(pset, 1, 2)) for _ in range(count)]
+
+
+def choose(condition, a, b):
+    return a if condition else b
+
+
+NUMBER = functools.partial(random.uniform, 3, 4)
+
+
+def typed_set():
+    pset = gp.PrimitiveSetTyped("T", [float, float, bool], bool)
+    for function in (operator.and_, operator.or_):
+        pset.addPrimitive(function, [bool, bool], bool)
+    for function in (operator.add, operator.sub, operator.mul):
+        pset.addPrimitive(function, [float, float], float)
+    pset.addPrimitive(operator.not_, [bool], bool)
+    pset.addPrimitive(operator.lt, [float, float], bool)
+    pset.addPrimitive(choose, [bool, float, float], float)
+    pset.addTerminal(True, bool)
+    pset.addTerminal(1.0, float)
+    pset.addEphemeralConstant("number", NUMBER, float)
+    return pset

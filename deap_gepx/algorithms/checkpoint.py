@@ -100,7 +100,8 @@ def fill_log(logbook: tools.Logbook, described: dict[str, Json]) -> None:
 def require_same(name: str, saved: Json, value: Json) -> None:
     if saved != value:
         raise Refusal(
-            f"it is from a run with another {name}: {saved!s:.200}, and not {value!s:.200}. {_AFRESH}"
+            f"it is from a run with another {name}: {saved!s:.200}, and not {value!s:.200}. "
+            f"{_AFRESH}"
         )
 
 

@@ -82,7 +82,7 @@ def make_toolbox(
     Parameters
     ----------
     cls : type
-        A class of chromosomes or machines. If it has no fitness, it is given one with the weights of
+        A class of chromosomes or machines. If it has no fitness, it gets one with the weights of
         an `Evaluator`, or else one that minimises a single score.
     pset : PrimitiveSet, deap.gp.PrimitiveSet or deap.gp.PrimitiveSetTyped
     evaluate : Evaluator, callable or None

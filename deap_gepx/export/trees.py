@@ -18,8 +18,11 @@ def _leaf(entry: Entry, value: object, pset: Pset) -> gp.Terminal:
         constant: gp.Terminal = object.__new__(node)
         constant.value = value
         return constant
-    if entry.role == EPHEMERAL or (entry.role == FIXED and entry.name == str(entry.value)):
-        return gp.Terminal(value if entry.role == EPHEMERAL else entry.value, False, object)
+    if entry.role == EPHEMERAL or (
+        entry.role == FIXED and entry.name == str(entry.value) and not node
+    ):
+        kind = object if pset is None or pset.ret is object else float
+        return gp.Terminal(value if entry.role == EPHEMERAL else entry.value, False, kind)
     if node is None and pset is not None:
         raise ValueError(f"the primitive set has no terminal {entry.name!r}")
     return node or gp.Terminal(entry.name, True, object)
@@ -55,6 +58,8 @@ def to_tree(
     """
     program = program_of(individual, pset, steps=steps, rng=rng)
     table = program.table
+    if not isinstance(pset, gp.PrimitiveSetTyped):  # several sets have no nodes in common
+        pset = getattr(pset, "pset", None)
     trees = [
         gp.PrimitiveTree(
             _function(node.code, table, pset)

@@ -277,11 +277,16 @@ class ChromosomeLayout(Layout):
     @property
     def n_stored(self) -> int:
         """The number of values that a symbol can be stored as."""
-        return self.table.literal + 1 + self.genes * bool(self.cells)
+        return len(self.table.entries)
+
+    @property
+    def n_codes(self) -> int:
+        """What a user's sites are below. Only our own searches store the functions past that."""
+        return 2 if self.has_codons else self.table.literal + 1 + self.genes * bool(self.cells)
 
     def reading(self, menu: Menu) -> list[int]:
         """Return what each of those values reads as."""
-        return symbol_reading(menu, self.table, self.n_stored)
+        return symbol_reading(menu, self.table)
 
     def spec(self) -> dict[str, float]:
         table = self.table
@@ -295,6 +300,7 @@ class ChromosomeLayout(Layout):
             "spare_constants": self.has_spare_constants,
             "all_symbols": self.menus.run - 1,
             "n_stored": self.n_stored,
+            "n_codes": self.n_codes,
             "function_share": self.function_share,
             "mean_arity": float(np.mean(table.arities[: table.n_functions])),
         }
@@ -348,7 +354,7 @@ class ChromosomeLayout(Layout):
     def bounds(self, lengths: np.ndarray) -> list[int]:
         if (lengths != self.header + self.n_sites).any():
             raise ValueError(f"a chromosome must have {self.n_sites} sites")
-        return [2 if self.has_codons else self.n_stored]
+        return [self.n_codes]
 
     def finish_constants(self, sites: np.ndarray) -> None:
         genomes, draws = sites.reshape(-1, *sites.shape[-2:]), self.table.ephemerals

@@ -51,8 +51,9 @@ SPEC = np.dtype(
             *("constants_start", "constants_end", "codon"),
             # Of chromosomes. `genes` counts cells too, and `room` is what reading one may take.
             *("genes", "cells", "pad", "breadth_first", "room", "spare_constants"),
-            # How far a gene's menu of all symbols is from its first, and the values of a site.
-            *("all_symbols", "n_stored"),
+            # How far a gene's menu of all symbols is from its first, the length of a reading, and
+            # what a site's code must be below.
+            *("all_symbols", "n_stored", "n_codes"),
             # Where each of the layout's `words` starts.
             *("genes_at", "owners_at", "menus_at", "choices_at", "readings_at", "spellings_at"),
             "operands_at",

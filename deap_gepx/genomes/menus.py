@@ -132,10 +132,12 @@ def _choice(code: int, menu: Menu, table: SymbolTable) -> int:
     return options[code % len(options)]
 
 
-def symbol_reading(menu: Menu, table: SymbolTable, n_codes: int) -> list[int]:
+def symbol_reading(menu: Menu, table: SymbolTable) -> list[int]:
     """Return what each stored code reads as."""
     allowed = {*menu.functions, *menu.terminals, *[table.literal] * menu.takes_literal}
-    return [code if code in allowed else _choice(code, menu, table) for code in range(n_codes)]
+    allowed.update(code for code in table.records if code > table.literal)
+    codes = range(len(table.entries))
+    return [code if code in allowed else _choice(code, menu, table) for code in codes]
 
 
 def codon_reading(menu: Menu, bits: int, drops: bool) -> list[int]:

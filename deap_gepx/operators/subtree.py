@@ -119,7 +119,7 @@ def _by_levels(draft: Draft, size: int, symbols: np.ndarray) -> bool:
 def _splice(
     out: np.ndarray, whole: np.ndarray, cut: Cut, piece: np.ndarray, gene: Span, spec: Record
 ) -> int:
-    """Write `whole` with `piece` in place of a subtree. Return its size, or 0 if it does not fit."""
+    """Write `whole` with `piece` in place of a subtree. Return its size, or 0 if it cannot be."""
     end = min(cut.end, cut.size)
     size = cut.size - (end - cut.start) + len(piece)
     is_typed = spelling_of(spec, gene.menu + cut.needed, int(piece[0, CODE])) != NOTHING

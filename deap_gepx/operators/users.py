@@ -24,7 +24,7 @@ from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout
 from deap_gepx.genomes.variation import Crossover, Mutation
 from deap_gepx.operators.dispatch import Composite
 from deap_gepx.primitives.portable import Portable, portable
-from deap_gepx.primitives.user.captured import Captured, is_library, is_random
+from deap_gepx.primitives.user.captured import Captured, is_library
 from deap_gepx.primitives.user.rebinding import rebound
 
 # Bound for each operator and kind.
@@ -119,7 +119,7 @@ def _require_finite(constants: np.ndarray) -> None:
 
 @allocating
 def _check_symbols(gene: SymbolGene, context: Context) -> None:
-    _require_below("a symbol", gene.symbols, context.spec.n_stored)
+    _require_below("a symbol", gene.symbols, context.spec.n_codes)
     _require_finite(gene.constants)
 
 
@@ -238,7 +238,7 @@ class UserOperator(Composite):
                 f"{self.__name__} must take ({genes}, rng), and then any options by name"
             )
         captured = Captured(source)
-        if any(map(is_random, captured.frozen)):
+        if captured.names_a_generator():
             raise ValueError(
                 f"{self.__name__} draws from random or numpy.random, which seeds do not reach in "
                 "compiled code: draw from its rng argument"

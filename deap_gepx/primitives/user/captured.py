@@ -274,6 +274,26 @@ class Captured:
         makes_integers = bool(names & {"int", "round", "floor", "ceil", "trunc", "range"})
         return loops or makes_integers or any(map(_is_opaque, self.frozen))
 
+    def names_a_generator(self) -> bool:
+        """Tell whether it loads a global generator. A method called ``random`` is not one."""
+        for function in self.functions:
+            cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+            space = function.__globals__ | {
+                n: Place(("cell_contents",), c).read() for n, c in cells
+            }
+            value = None
+            for step in _instructions(function.__code__):
+                if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                    value = space.get(step.argval)
+                else:
+                    is_member = isinstance(value, types.ModuleType) and step.opname.startswith(
+                        "LOAD_"
+                    )
+                    value = vars(value).get(step.argval) if is_member else None
+                if is_random(value):
+                    return True
+        return False
+
     def has_effects(self) -> bool:
         """Tell whether the function can draw random numbers or assign to an outer variable."""
         outer = {name for f in self.functions for name in f.__code__.co_freevars}
