@@ -64,7 +64,7 @@ def main():
         pset.addTerminal(action)
     toolbox = gx.make_toolbox(creator.Individual, pset, lambda each: (ant.run(gx.compile(each)),))
     best = tools.HallOfFame(1)
-    gx.eaGEP(toolbox.population(500), toolbox, 100, halloffame=best, target=len(FOOD))
+    gx.eaGEP(toolbox.population(1000), toolbox, 100, halloffame=best, target=len(FOOD))
     print("routine:", best[0])
     print("share of the food eaten:", best[0].fitness.values[0] / len(FOOD))
 

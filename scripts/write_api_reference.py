@@ -68,6 +68,7 @@ HIDDEN = {
     "first_scorer",
     "for_one_run",
     "score_rows",
+    "suits_lexicase",
     "spend",
     "check",
 }

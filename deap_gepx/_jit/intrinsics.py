@@ -177,9 +177,21 @@ def keep_alive(site: CallSite, *arrays: ir.Value) -> None:
 
 @_typed(lambda array: array.copy(readonly=True)(array))
 def read_only(site: CallSite, array: ir.Value) -> ir.Value:
-    """Return the same array, under a type that cannot be written to."""
-    site.context.nrt.incref(site.builder, site.signature.args[0], array)
+    """Return the same array, which must own no memory, under a type that cannot be written to."""
     return array
+
+
+@_typed(lambda at, shape, steps: types.Array(at.dtype, len(shape), "A")(at, shape, steps))
+def strided(site: CallSite, pointer: ir.Value, shape: ir.Value, steps: ir.Value) -> ir.Value:
+    """Return an array of 8-byte items, `steps` apart. It owns no memory, so it is free to pass."""
+    context, builder, signature = site
+    array, size = context.make_array(signature.return_type)(context, builder), cgutils.intp_t(8)
+    sizes, strides = (cgutils.unpack_tuple(builder, each) for each in (shape, steps))
+    strides = [builder.mul(step, size) for step in strides]
+    context.populate_array(
+        array, data=pointer, shape=sizes, strides=strides, itemsize=size, meminfo=None
+    )
+    return array._getvalue()
 
 
 @_typed(lambda condition, a, b: a(types.boolean, a, a))

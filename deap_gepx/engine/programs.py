@@ -72,7 +72,7 @@ def _whole_numbers(name: str, given: ArrayLike, axes: tuple[str, ...], shape: An
             f"{name} must be whole numbers of shape ({', '.join(axes)}), not {array.dtype} of "
             f"shape {array.shape}"
         )
-    return np.require(array, np.int64, "CW")
+    return np.require(array, np.int64, ["C", "W"])
 
 
 class Programs(Sequence[Program]):

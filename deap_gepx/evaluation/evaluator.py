@@ -185,7 +185,11 @@ class Evaluator:
         digest = hashlib.sha256(repr((data.names, data.columns.shape)).encode())
         for array in (data.columns, data.targets, data.weights):
             digest.update(array.reshape(-1).view(np.uint8).data)
-        options = {"repeats": scorer.repeats, "steps": runner.steps, "threshold": runner.threshold}
+        options: dict[str, Any] = {
+            "repeats": scorer.repeats,
+            "steps": runner.steps,
+            "threshold": runner.threshold,
+        }
         if isinstance(self._pset, SetWithOptions):
             given = self._pset.options.items()
             options |= {name: str(getattr(value, "__name__", value)) for name, value in given}

@@ -239,7 +239,7 @@ class Form(Rubric):
 
 
 class UserFunctionRubric(Rubric):
-    fields = ("function",)
+    fields: ClassVar[tuple[str, ...]] = ("function",)
 
     def __init__(self, name: str, maximize: bool, function: Portable) -> None:
         self.name, self.maximize, self.function = name, maximize, function

@@ -125,7 +125,7 @@ def with_adfs(pset: Any) -> AdfSets:
     if not isinstance(pset, list | tuple):
         raise TypeError("a list of trees needs the list of their primitive sets as pset=")
     # `gp.compileADF` leaves each individual's functions in the sets, which is no change to them.
-    names = {getattr(each, "name", None) for each in pset}
+    names = {getattr(each, "name", "") for each in pset}
     states = (state_of(each, names) for each in pset if isinstance(each, gp.PrimitiveSetTyped))
     return _snapshot(tuple(pset), tuple(states))
 

@@ -48,8 +48,8 @@ Gene = Sequence[tuple[int, float]]
 Kind = TypeVar("Kind", bound="ChromosomeLayout")
 
 
-def _optional(default: Any) -> Any:
-    return dataclasses.field(default=default, kw_only=True, metadata={"optional": True})
+# Marks a field that files leave out unless it is in use.
+_OPTIONAL = {"optional": True}
 
 
 def with_genes(table: SymbolTable, genes: int) -> SymbolTable:
@@ -82,9 +82,11 @@ class ChromosomeLayout(Layout):
     # What the slots of a substructure library stand for.
     macros: Macros = dataclasses.field(default=(), kw_only=True)
     # The symbols in each gene and then each cell, if they differ, and likewise each gene's inputs.
-    lengths: tuple[int, ...] = _optional(())
-    inputs: tuple[tuple[str, ...], ...] = _optional(())
-    cells: int = _optional(0)
+    lengths: tuple[int, ...] = dataclasses.field(default=(), kw_only=True, metadata=_OPTIONAL)
+    inputs: tuple[tuple[str, ...], ...] = dataclasses.field(
+        default=(), kw_only=True, metadata=_OPTIONAL
+    )
+    cells: int = dataclasses.field(default=0, kw_only=True, metadata=_OPTIONAL)
 
     has_genes = True
     codon = 1  # the number of sites that make one symbol
@@ -98,7 +100,8 @@ class ChromosomeLayout(Layout):
     # that the gene itself holds, and of operands that these lack. `lower_gene` makes nodes of them.
     read_gene: ClassVar[Callable[..., tuple[int, int, int]]] = read_depth_first
     lower_gene: ClassVar[Callable[..., tuple[int, bool]]] = lower_prefix
-    redraw_site, redraw_constant = redraw_symbol, draw_spelled_constant
+    redraw_site: ClassVar[Callable[..., None]] = redraw_symbol
+    redraw_constant: ClassVar[Callable[..., float]] = draw_spelled_constant
 
     @staticmethod
     @inline

@@ -110,6 +110,12 @@ def blocks(
             yield range(len(contents)), Population.stacked(layout, contents)
             return
 
+    if all(issubclass(kind, gp.PrimitiveTree) and not hasattr(kind, "express") for kind in kinds):
+        yield (
+            range(len(individuals)),
+            tree_batch(individuals, table_of(_need_pset(individuals[0], pset))),
+        )
+        return
     together = set(filter(_expresses_together, kinds))
     if len(kinds) == len(together) == 1:
         yield range(len(individuals)), _expressed_together(list(individuals))

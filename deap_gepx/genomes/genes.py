@@ -34,7 +34,7 @@ class Span(NamedTuple):
 @inline
 def span_of(spec: Record, gene: int) -> Span:
     own = words_of(spec, spec.genes_at + 4 * gene)
-    return Span(np.int64(own[0]), np.int64(own[1]), np.int64(own[2]), np.int64(own[3]))
+    return Span(own[0] + 0, own[1] + 0, own[2] + 0, own[3] + 0)  # adding widens them
 
 
 @inline

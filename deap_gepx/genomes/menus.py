@@ -168,7 +168,7 @@ def packed_menus(
         operands[code, : table.arities[code]] = menus.operand_types(code, table)
     parts = heads, choices, readings, spellings, operands
     names = "menus_at", "choices_at", "readings_at", "spellings_at", "operands_at"
-    return dict(zip(names, map(np.ravel, parts)))
+    return {name: np.array(part).ravel() for name, part in zip(names, parts)}
 
 
 class Offer(NamedTuple):

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,18 +56,19 @@ def tree_batch(trees: Sequence[gp.PrimitiveTree], table: SymbolTable) -> Batch:
     places, values = [], []
     primitive, terminal = gp.Primitive, gp.Terminal
     try:
-        for tree in trees:
-            for node in tree:
-                if isinstance(node, primitive):
-                    codes.append(functions[node.name])
-                elif node.conv_fct is str:
-                    codes.append(named[node.value])
-                elif type(node) is terminal and node.name in named:
-                    codes.append(named[node.name])
-                else:
-                    places.append(len(codes))
-                    values.append(node.value)
-                    codes.append(ephemerals.get(node.name, table.literal))
+        for node in itertools.chain.from_iterable(trees):
+            if type(node) is primitive or (
+                type(node) is not terminal and isinstance(node, primitive)
+            ):
+                codes.append(functions[node.name])
+            elif node.conv_fct is str:
+                codes.append(named[node.value])
+            elif type(node) is terminal and node.name in named:
+                codes.append(named[node.name])
+            else:
+                places.append(len(codes))
+                values.append(node.value)
+                codes.append(ephemerals.get(node.name, table.literal))
     except KeyError as error:
         raise _unknown(error.args[0]) from None
     constants = np.zeros(len(codes))

@@ -155,12 +155,13 @@ def _graft(
             used[register] = True
     at, end = spec.header + below(stream, length - spec.header), length
     genome[at, ARGS + below(stream, symbols[int(genome[at, FUNCTION_CODE])].arity)] = homes[root]
-    for row in np.flatnonzero(marks):
-        copy_row(genome, end, steps, row)
-        genome[end, TARGET] = homes[first + int(steps[row, TARGET])] - first
-        for k in range(symbols[int(steps[row, FUNCTION_CODE])].arity):
-            genome[end, ARGS + k] = homes[int(steps[row, ARGS + k])]
-        end += 1
+    for row in range(len(steps)):
+        if marks[row]:
+            copy_row(genome, end, steps, row)
+            genome[end, TARGET] = homes[first + int(steps[row, TARGET])] - first
+            for k in range(symbols[int(steps[row, FUNCTION_CODE])].arity):
+                genome[end, ARGS + k] = homes[int(steps[row, ARGS + k])]
+            end += 1
     rotate_rows(genome, at, length, end)
     return _drop_dead(genome, end, context)[0]
 

@@ -86,7 +86,7 @@ def _cut_at(
         code = int(piece[at, CODE])
         push_operands(stack, need - 1, code, symbols[code].arity, spec)
         need += symbols[code].arity - 1
-    return Cut(start, span_end(piece, start, symbols), len(piece), np.int64(stack[need - 1]))
+    return Cut(start, span_end(piece, start, symbols), len(piece), stack[need - 1] + 0)
 
 
 @inline

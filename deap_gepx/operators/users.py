@@ -1,7 +1,8 @@
 """Users' own operators, compiled into the same kernels that run ours.
 
-The function gets copies of a gene's arrays. What it leaves in them is checked, and only then
-stored, so nothing that it does can reach a kernel that trusts a genome.
+The function gets views of a copy of the genome, in which codes have been made into integers. What
+it leaves is checked as they are made into floats again. After an error the copy is dropped, so
+nothing that it does can reach a kernel that trusts a genome.
 """
 
 import inspect
@@ -14,11 +15,11 @@ import numpy as np
 
 from deap_gepx._checks import is_number
 from deap_gepx._jit.generator import generator_on
-from deap_gepx._jit.intrinsics import read_only
-from deap_gepx._jit.policy import allocating, helper, specialise
+from deap_gepx._jit.intrinsics import cast_pointer, pointer_to, read_only, strided
+from deap_gepx._jit.policy import Pointer, for_users, inline, specialise
 from deap_gepx._jit.randomness import Rng, below
 from deap_gepx.engine.machines.frame import ARGS, FUNCTION_CODE, TARGET
-from deap_gepx.genomes.genes import span_of
+from deap_gepx.genomes.genes import Span, span_of
 from deap_gepx.genomes.genome import Individual
 from deap_gepx.genomes.layout import CODE, VALUE, Context, Layout
 from deap_gepx.genomes.variation import Crossover, Mutation
@@ -29,9 +30,8 @@ from deap_gepx.primitives.user.rebinding import rebound
 
 # Bound for each operator and kind.
 FUNCTION: Any = None
-LOAD: Any = None
-CHECK: Any = None
-STORE: Any = None
+OPEN: Any = None
+CLOSE: Any = None
 
 
 class SymbolGene(NamedTuple):
@@ -62,108 +62,108 @@ class _Unsound(Exception):
     """Its arguments are what was written, the value, and what that must be below."""
 
 
-@allocating
-def _columns(genome: np.ndarray, number: int, context: Context) -> tuple[np.ndarray, np.ndarray]:
-    gene, codon = span_of(context.spec, number), context.spec.codon
-    count = gene.end - gene.start
-    # One allocation serves both.
-    floats = np.empty(count + count // codon)
-    codes, constants = floats[:count].view(np.int64), floats[count:]
+_PARTS = "a constant", "a symbol", "a bit", "a step's function", "a step's target", "an operand"
+_CONSTANT, _SYMBOL, _BIT, _FUNCTION, _TARGET, _OPERAND = range(6)
+
+
+@numba.njit(_nrt=True, no_cfunc_wrapper=True)
+def _refuse(what: int, value: int, bound: int) -> None:
+    raise _Unsound(what, value, bound)
+
+
+@inline
+def _codes(genome: np.ndarray, start: int, count: int, column: int, width: int) -> Pointer:
+    """Make part of a column into integers where it lies, and return where that is."""
+    floats = pointer_to(genome, start * width + column)
+    codes = cast_pointer(floats, np.int64)
     for i in range(count):
-        codes[i] = genome[np.uint64(gene.start + i), CODE]
-    for i in range(len(constants)):
-        constants[i] = genome[np.uint64(gene.start + i * codon), VALUE]
-    return codes, constants
+        codes[i * width] = np.int64(floats[i * width])
+    return codes
 
 
-@allocating
-def _load_symbols(genome: np.ndarray, length: int, number: int, context: Context) -> SymbolGene:
-    (spec, symbols, _), gene = context, span_of(context.spec, number)
-    (codes, constants), arities = _columns(genome, number, context), read_only(symbols["arity"])
-    head = gene.head_end - gene.start
-    return SymbolGene(codes, constants, arities, head, spec.n_functions, spec.n_terminals)
+@inline
+def _restore(what: int, codes: np.ndarray, bound: int) -> None:
+    floats, largest = cast_pointer(pointer_to(codes, 0), np.float64), np.uint64(0)
+    for i in range(len(codes)):
+        code = codes[i]
+        floats[i * (codes.strides[0] // 8)], largest = code, max(largest, np.uint64(code))
+    if largest >= np.uint64(bound):
+        _refuse(what, np.int64(largest), bound)
 
 
-@allocating
-def _load_bits(genome: np.ndarray, length: int, number: int, context: Context) -> BitGene:
-    bits, constants = _columns(genome, number, context)
-    return BitGene(bits, constants, context.spec.codon)
-
-
-@allocating
-def _load_steps(genome: np.ndarray, length: int, number: int, context: Context) -> MachineSteps:
-    spec, symbols, _ = context
-    steps = genome[spec.header : length].astype(np.int64)
-    constants = genome[spec.n_weights : spec.header, VALUE].copy()
-    counts = spec.n_functions, spec.n_read_only + spec.n_connectors, spec.n_connectors
-    return MachineSteps(steps, constants, read_only(symbols["arity"]), *counts)
-
-
-@allocating
-def _require_below(what: str, values: np.ndarray, bound: int) -> None:
-    largest = np.uint64(0)
-    for i in range(len(values)):
-        largest = max(largest, np.uint64(values[i]))
-    if largest >= bound:
-        raise _Unsound(what, np.int64(largest), bound)
-
-
-@allocating
+@inline
 def _require_finite(constants: np.ndarray) -> None:
     are_finite = True
     for i in range(len(constants)):
         are_finite &= abs(constants[i]) < np.inf
     if not are_finite:
-        raise _Unsound("a constant", 0, 0)
+        _refuse(_CONSTANT, 0, 0)
 
 
-@allocating
-def _check_symbols(gene: SymbolGene, context: Context) -> None:
-    _require_below("a symbol", gene.symbols, context.spec.n_codes)
+@inline
+def _open_gene(genome: np.ndarray, gene: Span, codon: int) -> tuple[np.ndarray, np.ndarray]:
+    count = gene.end - gene.start
+    constants = strided(pointer_to(genome, 2 * gene.start + VALUE), (count // codon,), (2 * codon,))
+    return strided(_codes(genome, gene.start, count, CODE, 2), (count,), (np.int64(2),)), constants
+
+
+@inline
+def _open_symbols(genome: np.ndarray, length: int, number: int, context: Context) -> SymbolGene:
+    (spec, symbols, _), gene = context, span_of(context.spec, number)
+    codes, constants = _open_gene(genome, gene, 1)
+    counts = gene.head_end - gene.start, spec.n_functions, spec.n_terminals
+    return SymbolGene(codes, constants, read_only(symbols["arity"]), *counts)
+
+
+@inline
+def _close_symbols(gene: SymbolGene, context: Context) -> None:
+    _restore(_SYMBOL, gene.symbols, context.spec.n_codes)
     _require_finite(gene.constants)
 
 
-@allocating
-def _check_bits(gene: BitGene, context: Context) -> None:
-    _require_below("a bit", gene.bits, 2)
+@inline
+def _open_bits(genome: np.ndarray, length: int, number: int, context: Context) -> BitGene:
+    bits, constants = _open_gene(genome, span_of(context.spec, number), context.spec.codon)
+    return BitGene(bits, constants, context.spec.codon)
+
+
+@inline
+def _close_bits(gene: BitGene, context: Context) -> None:
+    _restore(_BIT, gene.bits, 2)
     _require_finite(gene.constants)
+    values = pointer_to(gene.constants, 0)  # each bit holds its codon's
+    for i in range(len(gene.constants) * context.spec.spare_constants):
+        for bit in range(1, gene.codon):
+            values[2 * (i * gene.codon + bit)] = gene.constants[i]
 
 
-@allocating
-def _check_steps(machine: MachineSteps, context: Context) -> None:
-    _require_below("a step's function", machine.steps[:, FUNCTION_CODE], machine.n_functions)
-    _require_below("a step's target", machine.steps[:, TARGET], machine.n_connectors)
+@inline
+def _open_steps(genome: np.ndarray, length: int, number: int, context: Context) -> MachineSteps:
+    (spec, symbols, _), width = context, genome.shape[1]
+    count = length - spec.header
+    for column in range(width):
+        _codes(genome, spec.header, count, column, width)
+    first = cast_pointer(pointer_to(genome, spec.header * width), np.int64)
+    values = pointer_to(genome, spec.n_weights * width + VALUE)
+    steps = strided(first, (count, width), (width, np.int64(1)))
+    constants = strided(values, (spec.header - spec.n_weights,), (width,))
+    counts = spec.n_functions, spec.n_read_only + spec.n_connectors, spec.n_connectors
+    return MachineSteps(steps, constants, read_only(symbols["arity"]), *counts)
+
+
+@inline
+def _close_steps(machine: MachineSteps, context: Context) -> None:
+    _restore(_FUNCTION, machine.steps[:, FUNCTION_CODE], machine.n_functions)
+    _restore(_TARGET, machine.steps[:, TARGET], machine.n_connectors)
     for column in range(ARGS, machine.steps.shape[1]):
-        _require_below("a step's operand", machine.steps[:, column], machine.n_registers)
+        _restore(_OPERAND, machine.steps[:, column], machine.n_registers)
     _require_finite(machine.constants)
 
 
-@helper
-def _store_gene(genome: np.ndarray, number: int, gene: Any, context: Context) -> None:
-    start, codon = span_of(context.spec, number).start, context.spec.codon
-    codes, constants = gene[0], gene[1]
-    for i in range(len(codes)):
-        genome[np.uint64(start + i), CODE] = codes[i]
-    for bit in range(codon):
-        for i in range(len(constants)):
-            genome[np.uint64(start + i * codon + bit), VALUE] = constants[i]
-
-
-@helper
-def _store_steps(genome: np.ndarray, number: int, machine: MachineSteps, context: Context) -> None:
-    for i in range(len(machine.constants)):
-        genome[context.spec.n_weights + i, VALUE] = machine.constants[i]
-    for i in range(len(machine.steps)):
-        for column in range(genome.shape[1]):
-            genome[context.spec.header + i, column] = machine.steps[i, column]
-
-
 def _mutating(genome: np.ndarray, length: int, options: Any, context: Context) -> int:
-    number = below(context.stream, context.spec.genes)
-    gene = LOAD(genome, length, number, context)
+    gene = OPEN(genome, length, below(context.stream, context.spec.genes), context)
     FUNCTION(gene, generator_on(context.stream), *options)
-    CHECK(gene, context)
-    STORE(genome, number, gene, context)
+    CLOSE(gene, context)
     return length
 
 
@@ -171,12 +171,10 @@ def _crossing(
     a: np.ndarray, a_length: int, b: np.ndarray, b_length: int, options: Any, context: Context
 ) -> tuple[int, int]:
     number = below(context.stream, context.spec.genes)
-    one, other = LOAD(a, a_length, number, context), LOAD(b, b_length, number, context)
+    one, other = OPEN(a, a_length, number, context), OPEN(b, b_length, number, context)
     FUNCTION(one, other, generator_on(context.stream), *options)
-    CHECK(one, context)
-    CHECK(other, context)
-    STORE(a, number, one, context)
-    STORE(b, number, other, context)
+    CLOSE(one, context)
+    CLOSE(other, context)
     return a_length, b_length
 
 
@@ -185,7 +183,9 @@ def _jitted(function: types.FunctionType) -> Any:
     count = code.co_argcount + code.co_kwonlyargcount
     if not (function.__defaults__ and code.co_kwonlyargcount):
         function.__code__ = code.replace(co_argcount=count, co_kwonlyargcount=0)
-    return numba.njit(boundscheck=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(boundscheck=True, forceinline=True, _nrt=True, no_cfunc_wrapper=True)(
+        function
+    )
 
 
 class _Compiling:
@@ -196,14 +196,12 @@ class _Compiling:
 
     def _kernels_for(self, kind: type[Layout], runners: Any) -> Any:
         access: Any = (
-            (_load_bits, _check_bits) if kind.has_codons else (_load_symbols, _check_symbols)
+            (_open_bits, _close_bits) if kind.has_codons else (_open_symbols, _close_symbols)
         )
-        access = (
-            (_load_steps, _check_steps, _store_steps) if kind.has_steps else (*access, _store_gene)
-        )
-        bound = dict(zip(("LOAD", "CHECK", "STORE"), access), FUNCTION=self.function)
+        access = (_open_steps, _close_steps) if kind.has_steps else access
+        bound = dict(zip(("OPEN", "CLOSE"), access), FUNCTION=self.function)
         jit = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")
-        body = jit(specialise(self._body, **bound))
+        body = for_users(specialise(self._body, **bound))
         return [jit(specialise(runner, BODY=body)) for runner in runners]
 
 
@@ -248,7 +246,11 @@ class UserOperator(Composite):
         self._changed = captured.watch(contents=True)
         kind, body = ((_UserMutation, _mutating), (_UserCrossover, _crossing))[count - 1]
         self._variation: Any = kind(self.__name__, body)
-        self._variation.function = rebound(source, {}, _jitted, closed=is_library)
+
+        def is_closed(function: Any) -> bool:
+            return function is not source and is_library(function)
+
+        self._variation.function = rebound(source, {}, _jitted, closed=is_closed)
 
     def parts(self) -> list[Any]:
         return [self._function.value]
@@ -282,7 +284,7 @@ class UserOperator(Composite):
             return self._variation(*individuals, options, rng)
         except _Unsound as error:
             what, value, bound = error.args
-            fault = f"{value} as {what}, which must be from 0 to {bound - 1}"
+            fault = f"{value} as {_PARTS[what]}, which must be from 0 to {bound - 1}"
             raise ValueError(
                 f"{self.__name__} wrote {fault if bound else 'a constant that is not finite'}"
             ) from None

@@ -1,6 +1,7 @@
 """Exceptions and Ctrl-C reach the call during which they happened, soon, and no other call."""
 
 import contextlib
+import gc
 import multiprocessing
 import random
 import signal
@@ -37,6 +38,7 @@ def test_an_interrupt_inside_a_python_primitive_is_never_lost():
     population = [gx.PrefixChromosome.random(pset, 15) for _ in range(50)]
     evaluator = gx.Evaluator(x, x)
     expected = evaluator.batch(population)
+    gc.collect()  # Python drops what is raised in the finaliser of an earlier test's garbage
     for _ in range(100):
         with interrupted_after(random.uniform(1e-4, 2e-3)):
             for _ in range(1000):

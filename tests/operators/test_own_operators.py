@@ -94,7 +94,7 @@ def test_the_generator_has_the_distributions_that_it_names():
     @gx.mutation
     def record(gene, rng, out):
         for row in out:
-            row[:] = rng.random(), rng.uniform(2, 4), rng.normal(1, 3), rng.integers(2, 5)
+            row[:] = rng.random(), rng.uniform(2, 4), rng.normal(1, 3), 1.0 * rng.integers(2, 5)
 
     record(*sample("prefix", 1), out=(draws := np.empty((20_000, 4))))
     assert draws.mean(axis=0) == pytest.approx([0.5, 3, 1, 3], abs=0.06)

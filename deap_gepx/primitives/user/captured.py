@@ -5,6 +5,7 @@ Numba freezes globals and closure variables when it compiles, so they are watche
 
 import dis
 import functools
+import operator
 import random
 import sys
 import sysconfig
@@ -98,6 +99,13 @@ class Place(NamedTuple):
             return getattr(self.holder, self.path[-1], _UNSET)
         except ValueError:  # a closure variable that has no value yet
             return _UNSET
+
+    def reader(self) -> Callable[[], Any]:
+        """Return the quickest form of `read`."""
+        if type(self.holder) is types.CellType:
+            return self.read
+        get = dict.get if type(self.holder) is dict else getattr
+        return functools.partial(get, self.holder, self.path[-1], _UNSET)
 
     def write(self, value: Any) -> None:
         if type(self.holder) is dict:
@@ -234,16 +242,19 @@ class Captured:
         """
         watched = [
             (
-                functools.partial(place.holder.get, place.path[-1], _UNSET)
-                if type(place.holder) is dict
-                else place.read,
+                place.reader(),
                 value := place.read(),
                 _contents(value) if contents else None,
             )
             for place in self.places
         ]
 
+        readers, values = [each[0] for each in watched], [each[1] for each in watched]
+        has_contents = any(before is not None for _, _, before in watched)
+
         def changed() -> bool:
+            if not has_contents and all(map(operator.is_, map(operator.call, readers), values)):
+                return False
             for read, value, before in watched:
                 now = read()
                 if now is value:
