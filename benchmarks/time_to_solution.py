@@ -127,7 +127,7 @@ def measure(loop, toolbox, n_runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(PROBLEMS))
-    parser.add_argument("--runs", type=int, default=12)
+    parser.add_argument("--runs", type=int, default=20)
     options = parser.parse_args()
     for suite in options.suites:
         results = {}

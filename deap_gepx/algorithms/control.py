@@ -88,6 +88,8 @@ class Run:
         self._before_callback: Snapshot | None = None
         self._spent = self._reserved = 0
         self._in_callback = False
+        # The kernels that gave the present scores, if nothing else had a say.
+        self._code: Any = None
         self._loan: tuple[Loan, Pool] | None = None
 
     @property
@@ -200,7 +202,8 @@ class Run:
     def _notice_drift(self, *, everyone: bool) -> None:
         """Invalidate everyone if the state of a user's primitive or rubric has changed."""
         pool, scorer = self._loop.reported(self._now.state), self._loop.scorer
-        if not (scored := pool.is_scored).any():
+        before, self._code = self._code, scorer.compiled_code(self._model)
+        if (before is not None and before is self._code) or not (scored := pool.is_scored).any():
             return
         pool = pool if scored.all() else pool.take(np.flatnonzero(scored))
         if everyone:
@@ -353,6 +356,7 @@ class Run:
                 "rescore=True, a random order or a random function"
             )
         self._can_drift = not self._is_stochastic and scorer.runs_users_code(model)
+        self._model, self._code = model, scorer.compiled_code(model) if self._can_drift else None
         saved = None if self.checkpoint is None else Checkpoint(self, loop, pools, self._budget)
         try:
             self.logbook.stop_reason = "interrupt"

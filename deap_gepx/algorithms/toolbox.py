@@ -9,7 +9,7 @@ from deap import base, creator, tools
 
 from deap_gepx.evaluation import evaluator as evaluation
 from deap_gepx.evaluation.evaluator import evaluator_in
-from deap_gepx.genomes.genome import Genome, Individual, clone_of, kind_of
+from deap_gepx.genomes.genome import Genome, Individual, clone_of, kind_of, layout_of
 from deap_gepx.io.saved import fitness_class
 from deap_gepx.operators.dispatch import Operator
 from deap_gepx.operators.lexicase import selLexicase
@@ -28,6 +28,8 @@ _MACHINE = {"input_mode": "read_only", "cycles": 20, "n_connectors": 24}
 # Lexicase selection samples this many rows of a larger table in each generation.
 _MAX_CASES = 100
 _TOURNAMENT = 7
+# Or near misses would fill the genes. It is shared among the places, so that long ones can fill.
+_PARSIMONY, _MOST_PARSIMONY = 2.5, 0.06
 
 
 def _options(kind: Any, table: SymbolTable, given: dict[str, Any]) -> dict[str, Any]:
@@ -63,12 +65,14 @@ def _mutation(individual: Individual, table: SymbolTable, is_machine: bool) -> O
     return Mixture(choices) if len(choices) > 1 else choices[0][1]
 
 
-def _selection(evaluate: Any) -> Operator:
+def _selection(evaluate: Any, layout: Any) -> Operator:
     evaluator = evaluator_in(evaluate)
     if evaluator is None or not evaluator.suits_lexicase:
         return partial(selTournament, tournsize=_TOURNAMENT)
     sample = _MAX_CASES if evaluator.n_cases > 2 * _MAX_CASES else None
-    return partial(selLexicase, evaluator=evaluator, epsilon="semi-dynamic", downsample=sample)
+    parsimony = min(_PARSIMONY / sum(layout.heads), _MOST_PARSIMONY) if layout.has_genes else 0.0
+    options = {"epsilon": "semi-dynamic", "downsample": sample, "parsimony": parsimony}
+    return partial(selLexicase, evaluator=evaluator, **options)  # type: ignore[arg-type]
 
 
 def make_toolbox(
@@ -117,7 +121,7 @@ def make_toolbox(
     toolbox.register("population", tools.initRepeat, list, toolbox.individual)
     toolbox.register("mate", cxSubgraph if kind.has_steps else cxSubtree)
     toolbox.register("mutate", _mutation(model, table, kind.has_steps))
-    toolbox.register("select", _selection(evaluate))
+    toolbox.register("select", _selection(evaluate, layout_of(model)))
     toolbox.register("map", evaluation.map)
     toolbox.register("clone", clone_of)
     if evaluate is not None:

@@ -108,6 +108,14 @@ class ToolboxScorer:
         has_own_rubric = any(each.has_own_rubric for each in self.evaluators)
         return has_own_rubric or bool(table and table.user_functions)
 
+    def compiled_code(self, individual: Individual) -> Any:
+        """Return the kernels that decide every score, or None if something in Python has a say."""
+        table = self._table_of(individual)
+        if self.batch is None or self.batch.has_own_rubric or table is None:
+            return None
+        kernels = table.kernels(self.batch.first_scorer().runner.dtype)
+        return kernels if kernels and not kernels.in_python else None
+
     def score(self, individuals: list[Individual]) -> None:
         if not individuals:
             return

@@ -13,7 +13,7 @@ import numpy as np
 from deap import base
 from numpy.typing import ArrayLike, DTypeLike
 
-from deap_gepx._checks import has_failed_weighted, whole_number
+from deap_gepx._checks import WORST, has_failed_weighted, is_number, whole_number
 from deap_gepx._jit.randomness import undisturbed
 from deap_gepx._jit.threads import thread_count
 from deap_gepx.engine.machines.frame import checked_runs
@@ -34,6 +34,8 @@ from deap_gepx.primitives.user.captured import Captured
 _ROWS_WORTH_REMEMBERING = 500
 # How many individuals show which way a wrapper's scores go: at most, and enough to settle it.
 _SIGN_SAMPLE, _SIGNS_SETTLED = 32, 8
+# Parsimony makes an error at most e to this power times worse, which is far from failing.
+_MOST_NATS = 100
 # A wrapper's longer lists and dicts are data, and are not searched for Evaluators.
 _LONGEST_SEARCHED = 64
 
@@ -220,21 +222,24 @@ class Evaluator:
             raise ValueError("errors need y")
         return self._by([RUBRICS["cases"]], individuals)
 
-    def cases(self, individuals: Iterable[Individual]) -> np.ndarray:
+    def cases(self, individuals: Iterable[Individual], *, parsimony: float = 0.0) -> np.ndarray:
         """Return what lexicase selection goes by, one row each, with the smaller the better.
 
         If a rubric is ``cases``, a per-case loss or a vector, every rubric gives its cases, and one
-        with a single score is a single case. Otherwise they are the `errors`.
+        with a single score is a single case. Otherwise they are the `errors`. With `parsimony`,
+        each symbol makes them worse by about that share, unless they are all hits and misses.
         """
-        if self._scorer.data.n_targets and not any(r.has_cases for r in self._scorer.rubrics):
-            return self.errors(individuals)
-        rubrics = [rubric.by_case() for rubric in self._scorer.rubrics]
-        scores, widths = (
-            self._by(rubrics, individuals),
-            [r.width(self._scorer.data) for r in rubrics],
-        )
-        scores[:, np.repeat([rubric.maximize for rubric in rubrics], widths)] *= -1
-        return scores
+        own, data = self._scorer.rubrics, self._scorer.data
+        if not (is_number(parsimony) and 0 <= parsimony <= 1):
+            raise ValueError(f"parsimony={parsimony!r} must be a share, from 0 to 1")
+        is_plain = data.n_targets and not any(rubric.has_cases for rubric in own)
+        rubrics = [RUBRICS["cases"]] if is_plain else [rubric.by_case() for rubric in own]
+        scores = self._by(rubrics + [RUBRICS["size"]] * (parsimony > 0), individuals)
+        signs = np.repeat([1 - 2 * r.maximize for r in rubrics], [r.width(data) for r in rubrics])
+        cases = scores[:, : len(signs)] * signs
+        if parsimony and not ((cases == 0) | (cases == 1)).all():
+            cases += np.abs(cases) * np.expm1(np.fmin(parsimony * scores[:, -1:], _MOST_NATS))
+        return np.fmin(cases, WORST, out=cases)
 
     def _by(self, rubrics: list[Rubric], individuals: Any) -> np.ndarray:
         scorer = Scorer(rubrics, self._scorer.runner, self._scorer.repeats)

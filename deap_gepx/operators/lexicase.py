@@ -205,6 +205,7 @@ def selLexicase(
     epsilon: float | str = 0.0,
     evaluator: Evaluator | None = None,
     downsample: int | float | None = None,
+    parsimony: float = 0.0,
     rng: Rng = None,
 ) -> Candidates:
     """Select `k` individuals, each by filtering the population through the cases in random order.
@@ -221,6 +222,8 @@ def selLexicase(
     downsample : int or float, optional
         Use only this number or share of the cases, drawn at each call. `evaluator` then runs on
         those alone.
+    parsimony : float
+        The share by which each symbol must lower an error to pay. It needs `evaluator`.
 
     Examples
     --------
@@ -235,6 +238,8 @@ def selLexicase(
         return picked(individuals, np.empty(0, np.int64))
     seed = seed_from(rng)
     if evaluator is None:
+        if parsimony:
+            raise ValueError("parsimony= needs evaluator=, which measures the sizes")
         errors = -weighted_values(individuals, by_case=True)
         if downsample is not None:
             errors = errors[:, _sampled_cases(errors.shape[1], downsample, seed)]
@@ -245,7 +250,7 @@ def selLexicase(
         members = fitted_copies(source, genomes)
         if downsample is not None:
             source = source.subset(_sampled_cases(source.n_cases, downsample, seed))
-        errors = source.cases(members)
+        errors = source.cases(members, parsimony=parsimony)
     variant, fixed = (_VARIANTS[epsilon], 0) if isinstance(epsilon, str) else (_FIXED, epsilon)
     chosen = _select(np.ascontiguousarray(errors), int(k), variant, float(fixed), seed)
     return picked(individuals, chosen)

@@ -145,6 +145,8 @@ def test_lexicase_takes_its_cases_from_any_rubric():
         (["mse", "size"], [[1, 1], [3, 3], [0, 0], [worst, 1]]),
     ]:
         assert gx.Evaluator(x, x, rubrics).cases(programs).tolist() == expected
+    dearer = gx.Evaluator(x, x + 2).cases(programs[::2], parsimony=0.5)
+    assert dearer[:, 0] == pytest.approx([np.exp(1.5), 2 * np.exp(0.5)])
     assert gx.Evaluator(x, x, [ends, low]).weights == (-1, -1, -1, 1, 1)
     assert set(gx.selLexicase(programs, 50, evaluator=gx.Evaluator(x, x, over))) == {*programs[1:3]}
     assert set(gx.selLexicase(programs, 9, evaluator=gx.Evaluator(x, None, "size"))) == {

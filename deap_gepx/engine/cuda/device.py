@@ -32,7 +32,7 @@ class Device:
         """Refuse programs that only Python can run."""
         device_functions(batch.table, self._dtype)
         if not batch.table.holds_numbers or batch.values.dtype == object:
-            raise ValueError('device="cuda" needs an untyped set whose terminals are all numbers')
+            raise ValueError('device="cuda" needs a set whose values are numbers or Booleans')
 
     def interpret(
         self, batch: Batch, column_of: np.ndarray, fold: Folding, *,

@@ -260,7 +260,7 @@ def fit_constants(
     table, nodes, values, starts, outputs = batch
     kernels = table.row_kernels(FLOAT64, "tuning")
     if values.dtype == object:
-        raise ValueError("constants can be tuned only in an untyped primitive set of numbers")
+        raise ValueError("constants can be tuned only in a primitive set of numbers")
     addresses, errors = derivative_kernels(table, kernels), np.empty(len(outputs))
     environment = tuple(Environment(addresses, kernels.in_python, problem.columns, column_of, 0))
 
