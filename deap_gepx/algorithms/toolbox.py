@@ -1,5 +1,6 @@
 """A toolbox that is set to what works best. docs/benchmarks.md has the measurements."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from deap import base, creator, tools
 
+from deap_gepx._jit.randomness import generator
 from deap_gepx.evaluation import evaluator as evaluation
 from deap_gepx.evaluation.evaluator import evaluator_in
 from deap_gepx.genomes.genome import Genome, Individual, clone_of, kind_of, layout_of
@@ -24,6 +26,8 @@ from deap_gepx.primitives.table import SymbolTable, Uniform
 
 # Room for all genes together, and the least for one: in symbols, and in those of a Karva head.
 _LENGTHS = {"length": (48, 16), "head": (32, 10)}
+# Small genes leave room to grow.
+_SYMBOLS, _STEPS = (2, 9), (1, 4)
 _MACHINE = {"input_mode": "read_only", "cycles": 20, "n_connectors": 24}
 # Lexicase selection samples this many rows of a larger table in each generation.
 _MAX_CASES = 100
@@ -37,15 +41,10 @@ def _options(kind: Any, table: SymbolTable, given: dict[str, Any]) -> dict[str, 
     if kind.has_steps:
         n_loaded = len(table.inputs) * (given.get("input_mode", "read_only") != "read_only")
         room = {"n_connectors": _MACHINE["n_connectors"] * given.get("outputs", 1) + n_loaded}  # type: ignore[operator]
-        return _MACHINE | room | ({} if "length" in given else {"size": (1, 4)}) | given
+        return _MACHINE | room | ({} if "size" in given else {"length": _STEPS[1]}) | given
     total, least = _LENGTHS[kind.size_name]
     count = given.get("genes") or len(given.get("inputs") or "1")
-    options = {kind.size_name: max(total // (count + given.get("cells", 0)), least)} | given
-    # Small genes leave room to grow. A lone terminal suits the shortest, and any type.
-    shortest = np.min(
-        [*np.ravel(options[kind.size_name]), given.get(f"cell_{kind.size_name}") or 99]
-    )
-    return {"size": (2 if shortest > table.max_arity else 1, 9)} | options
+    return {kind.size_name: max(total // (count + given.get("cells", 0)), least)} | given
 
 
 def _mutation(individual: Individual, table: SymbolTable, is_machine: bool) -> Operator:
@@ -109,8 +108,16 @@ def make_toolbox(
     if not (evaluate is None or callable(evaluate)):
         raise TypeError(f"evaluate={evaluate!r:.100} must be an Evaluator or a function")
     kind, table, evaluator = kind_of(cls), table_of(pset), evaluator_in(evaluate)
+    is_sized = "size" in options or (kind.has_steps and "length" in options)
     options = _options(kind, table, options)
     model = cls.random(pset, **options | {"rng": 0})
+    small = {"size": _STEPS, "length": None} if kind.has_steps else {"size": _SYMBOLS}
+    if not is_sized:
+        with contextlib.suppress(ValueError):  # a short gene, or a type, may have no such size
+            cls.random(pset, **options | small | {"rng": 0})
+            options |= small
+    if "rng" in options:  # or a seed would give everyone the same genes
+        options["rng"] = generator(options["rng"])
     if not hasattr(model, "fitness"):
         fitness = fitness_class(evaluator.weights if evaluator else (-1.0,))
         cls = creator.MetaCreator(cls.__name__, cls, {"fitness": fitness})

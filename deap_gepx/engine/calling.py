@@ -1,6 +1,8 @@
 """What every compiled individual shares: being called on numbers, arrays or other objects."""
 
+import decimal
 import functools
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,7 +36,19 @@ def numeric_array(value: Any) -> np.ndarray | None:
         array = np.asarray(value)
     except ValueError:  # ragged
         return None
+    is_column = array.ndim and array.dtype == object
+    if is_column and all(isinstance(item, numbers.Real | decimal.Decimal) for item in array.flat):
+        array = array.astype(float)
+    if np.ma.is_masked(value) and array.dtype.kind in "fiub":
+        return np.where(value.mask, np.nan, array)
     return array if array.dtype.kind in "fiub" else None
+
+
+def _is_faulty_column(value: Any) -> bool:
+    """Tell rows that hold text or gaps, which Python's arithmetic would repeat and join."""
+    is_column = isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value))
+    items = np.array(value, object).flat if is_column else ()
+    return any(item is None or isinstance(item, str | bytes) for item in items)
 
 
 def _watch(table: SymbolTable, kernels: Kernels, *, afresh: bool) -> tuple[bytes, Any] | None:
@@ -121,6 +135,9 @@ class Compiled:
 
         arrays = [array for array in map(numeric_array, args) if array is not None]
         if len(arrays) < len(args):
+            for name, arg in zip(self.table.inputs, args):
+                if _is_faulty_column(arg):
+                    raise TypeError(f"the input {name!r} must hold only numbers, not {arg!r:.100}")
             return self._on_objects(args)
         shapes = {array.shape for array in arrays}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)

@@ -40,6 +40,7 @@ class ConstantEditor:
         else:
             raise TypeError(
                 f"{name} takes a chromosome, a machine or a tree, not a {type(individual).__name__}"
+                + "; give it objective= for any other" * (name == "mutTune")
             )
         if is_stochastic:
             raise ValueError(f"{name} needs scores that repeat: no random order or random function")

@@ -13,6 +13,8 @@ from deap_gepx.primitives.table import EPHEMERAL, FIXED, FUNCTION, Entry, Symbol
 
 def _leaf(entry: Entry, value: object, pset: Pset) -> gp.Terminal:
     node = pset.mapping.get(entry.name) if pset is not None else None
+    is_whole = getattr(entry.value, "whole", False) or getattr(node, "ret", None) in (int, bool)
+    value = int(value) if is_whole and isinstance(value, float) and value.is_integer() else value
     if entry.role == EPHEMERAL and isinstance(node, type):
         # The set's own class, so that `gp.mutEphemeral` knows it.
         constant: gp.Terminal = object.__new__(node)

@@ -94,7 +94,7 @@ class BinaryLayout(ChromosomeLayout):
         bits = matrix[self.header : self.constant_rows.stop, CODE].reshape(-1, self.codon)
         stored = bits.astype(np.int64) @ (1 << np.arange(self.codon)[::-1])
         menus = np.repeat(self.menus.first_of_gene, self.gene_lengths)
-        return np.array(self._readings)[menus, stored]
+        return np.array(self.readings)[menus, stored]
 
 
 def _checked_bits(bits: ArrayLike) -> np.ndarray:

@@ -22,6 +22,7 @@ from deap_gepx.genomes.genome import MAX_SITES, Content, Genome, Pset, has_stale
 from deap_gepx.genomes.items import Item, code_of, symbol_items
 from deap_gepx.genomes.layout import UNLINKED
 from deap_gepx.genomes.menus import NOTHING
+from deap_gepx.genomes.spelling import content_with, spell
 from deap_gepx.ir.expression import Expression, from_batch, to_prefix
 from deap_gepx.ir.parser import parse
 from deap_gepx.ir.printer import format_program, number_text
@@ -224,7 +225,7 @@ class Chromosome(Genome):
         parts = _split_genes(symbols, table, genes, cells)
         table = with_genes(table, len(parts) - cells) if cells else table
         found: list[Gene] = [[code_of(symbol, table) for symbol in part] for part in parts]
-        return cls._kind.for_genes(table, found, **options).content_with(found)
+        return content_with(cls._kind.for_genes(table, found, **options), found)
 
     def __init__(self, symbols: Any, pset: Pset = None, **options: Any) -> None:
         if not self._adopt(symbols):
@@ -246,7 +247,7 @@ def write_genes(chromosome: Chromosome, genes: Mapping[int, Gene]) -> bool:
         if has_tail or len(gene) > layout.gene_lengths[number]:
             return False
         try:
-            layout.write_gene(matrix, number, gene)
+            spell(layout, matrix, number, gene, len(gene))
         except ValueError:  # a constant that no codon spells
             return False
     chromosome._data = matrix.tobytes()

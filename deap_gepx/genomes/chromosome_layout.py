@@ -20,7 +20,7 @@ from deap_gepx.genomes.genes import (
     span_at,
     store_at,
 )
-from deap_gepx.genomes.genome import MAX_SITES, Content
+from deap_gepx.genomes.genome import MAX_SITES
 from deap_gepx.genomes.layout import CODE, LINEAR, UNLINKED, VALUE, Context, Layout
 from deap_gepx.genomes.menus import (
     Menu,
@@ -34,7 +34,7 @@ from deap_gepx.ir.batch import MAX_NODES, Batch, empty_batch
 from deap_gepx.ir.lowering import lower_prefix
 from deap_gepx.ir.macros import Macros, Templates, checked_templates, expand_macros
 from deap_gepx.primitives.pset import function_entry
-from deap_gepx.primitives.table import EPHEMERAL, FIXED, GENE, Entry, SymbolTable, per_table
+from deap_gepx.primitives.table import EPHEMERAL, GENE, Entry, SymbolTable, per_table
 from deap_gepx.primitives.types import BOOL
 
 Linker = str | Callable[..., Any] | None
@@ -309,7 +309,7 @@ class ChromosomeLayout(Layout):
         }
 
     @functools.cached_property
-    def _readings(self) -> list[list[int]]:
+    def readings(self) -> list[list[int]]:
         return list(map(self.reading, self.menus.each))
 
     def words(self) -> dict[str, np.ndarray]:
@@ -320,7 +320,7 @@ class ChromosomeLayout(Layout):
         return {
             "genes_at": np.column_stack([*rows, self.menus.first_of_gene]).ravel(),
             "owners_at": np.repeat(np.arange(len(self.heads)), self.gene_lengths),
-            **packed_menus(self.menus, self._readings, self.table, self.has_codons),
+            **packed_menus(self.menus, self.readings, self.table, self.has_codons),
         }
 
     def decode(
@@ -408,64 +408,6 @@ class ChromosomeLayout(Layout):
 
     def random_data(self, size: Size, rng: Rng) -> bytes:
         return self._drawn(kernels.ANY_SIZE if size is None else size_bounds(size), rng)
-
-    def _on_menu(self, code: int, value: float, menu: Menu) -> tuple[int, float] | None:
-        """Return a symbol as it is on a menu. A number may be there as another constant."""
-        table = self.table
-        if menu.allows(code, table.literal):
-            return code, value
-        entry = table.entries[code]
-        if entry.role not in (FIXED, EPHEMERAL):
-            return None
-        value = value if entry.role == EPHEMERAL else entry.value
-        same = [(c, 0.0) for c in menu.constants if table.entries[c].value == value]
-        drawn = [c for c in (*table.ephemerals, table.literal) if menu.allows(c, table.literal)]
-        return next(
-            iter(same + [(c, value) for c in drawn if entry.name != str(bool(value))]), None
-        )
-
-    def write_gene(self, matrix: np.ndarray, number: int, gene: Gene, fill: bool = False) -> None:
-        """Spell symbols at the start of a gene, and with `fill` the first terminal after them."""
-        table, menus, first = self.table, self.menus, self.menus.first_of_gene[number]
-        stored, values, needed = [], [], [0]
-        for position in range(self.gene_lengths[number] if fill else len(gene)):
-            # A silent symbol is of no type in particular.
-            silent = 0 if self.has_codons else menus.run - 1
-            kind, is_read = (needed.pop(), True) if needed else (silent, False)
-            menu, reading = menus.each[first + kind], self._readings[first + kind]
-            filler = (menu.terminals or menu.functions)[0], 0.0
-            symbol = self._on_menu(*gene[position], menu) if position < len(gene) else filler
-            if symbol is None and is_read:
-                code, value = gene[position]
-                name = value if table.entries[code].role == EPHEMERAL else table.entries[code].name
-                what = f"a {menus.types.names[kind]}" if table.types else "one of its own terminals"
-                raise ValueError(
-                    f"{name!r} cannot be symbol {position + 1} of gene {number + 1}, which must "
-                    f"be {what}"
-                )
-            code, value = symbol or filler
-            if code not in reading:
-                raise ValueError(
-                    f"no codon spells {value}: list it among the primitive set's constants, or "
-                    "give the set an ephemeral"
-                )
-            needed += reversed(menus.operand_types(code, table)) if is_read else ()
-            stored.append(reading.index(code) if self.has_codons else code)
-            values.append(value if table.entries[code].role == EPHEMERAL else np.nan)
-        start = self.header + self.gene_starts[number] * self.codon
-        rows = slice(start, start + len(stored) * self.codon)
-        shifts = np.arange(self.codon)[::-1]
-        bits = np.array(stored)[:, None] >> shifts
-        matrix[rows, CODE] = (bits & 1 if self.has_codons else bits).ravel()
-        given = np.repeat(values, self.codon)
-        matrix[rows, VALUE] = np.where(np.isnan(given), self.standard[rows, VALUE], given)
-
-    def content_with(self, genes: list[Gene]) -> Content:
-        """Return the content with these genes, each filled up with the first terminal."""
-        matrix = self.standard.copy()
-        for number, gene in enumerate(genes):
-            self.write_gene(matrix, number, gene, fill=True)
-        return Content(self, matrix.tobytes())
 
 
 @per_table

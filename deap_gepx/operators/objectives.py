@@ -10,8 +10,9 @@ import numpy as np
 from deap import gp
 
 from deap_gepx._checks import WORST, is_number, one_of, whole_number
+from deap_gepx.evaluation.evaluator import evaluator_in
 from deap_gepx.genomes.adfs import is_forest
-from deap_gepx.genomes.genome import Individual, drop_fitness
+from deap_gepx.genomes.genome import Individual, drop_fitness, layout_of, set_weights
 from deap_gepx.genomes.trees import is_tree, with_value
 
 METHODS = ("Nelder-Mead", "Powell", "COBYLA", "BFGS")
@@ -79,6 +80,8 @@ def tune_against(
     from scipy.optimize import minimize
 
     one_of("method", method, METHODS)
+    if maximize is None and (evaluator := evaluator_in(objective)):
+        maximize = evaluator.weights[0] > 0
     start, tried = _read(individual), dict[tuple[float, ...], float]()
     whole_number("max_evals", max_evals, 1, 2**62)
     if not len(start):
@@ -96,8 +99,11 @@ def tune_against(
             drop_fitness(trial)
             with np.errstate(**settings):
                 tried[key] = _cost(objective(trial), individual, maximize)
+            weights[key] = trial.weights if layout_of(trial) else None
         return tried[key]
 
+    # The linear weights that the objective fitted for each trial.
+    weights: dict[tuple[float, ...], Any] = {}
     origin, settings = np.zeros(len(start)), np.geterr()
     options: dict[str, Any] = {"maxiter": 10 * max_evals + len(start) + 2}
     if method == "Nelder-Mead":
@@ -108,3 +114,5 @@ def tune_against(
         minimize(cost, origin, method=method, tol=1e-12, options=options)
     if (best := min(tried, key=tried.__getitem__)) != tuple(start.tolist()):
         _write(individual, np.array(best))
+    if weights[best] is not None:
+        set_weights(individual, weights[best])

@@ -101,5 +101,7 @@ def mutConstants(
     """
     if sigma is not None and not 0 <= sigma < math.inf:
         raise ValueError(f"sigma={sigma!r} must be a standard deviation or None")
+    if sigma and (table := _perturb.layout_of(individual).table).types:
+        table.require_real_ephemerals("mutConstants with a sigma")
     options = (gap_scale(probability("indpb", indpb)), -1.0 if sigma is None else float(sigma))
     return _perturb(individual, options, rng)

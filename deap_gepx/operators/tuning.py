@@ -44,7 +44,7 @@ def mutTune(
         In place of `evaluator`. It takes a copy of the individual with other `parameters`, and
         returns a number to minimise, or a fitness tuple whose first value counts.
     maximize : bool, optional
-        The objective's direction. For a tuple it is by default that of the fitness.
+        The objective's direction. For a tuple it is by default the Evaluator's or the fitness's.
     method : {"Nelder-Mead", "Powell", "COBYLA", "BFGS"}
         For `scipy.optimize.minimize`.
     max_evals : int
@@ -61,11 +61,14 @@ def mutTune(
     if (evaluator is None) == (objective is None):
         raise TypeError("mutTune needs either evaluator= or objective=")
     if objective is not None:
+        if layout := layout_of(individual):
+            layout.table.require_real_ephemerals("mutTune")
         tune_against(individual, objective, maximize, method, max_evals)
         return (individual,)
     iterations = whole_number("iterations", iterations, 1)
     editor = ConstantEditor("mutTune", individual, evaluator_in(evaluator, required=True))
     batch, runner = editor.batch, editor.runner
+    batch.table.require_real_ephemerals("mutTune")
     problem = runner.problem(batch.outputs.shape[1])
     column_of, n_threads = runner.data.column_of(batch.table.inputs), runner.n_threads
     fit_constants(batch, problem, column_of, editor.n_weights, iterations, n_threads=n_threads)

@@ -288,6 +288,8 @@ class UserOperator(Composite):
             raise ValueError(
                 f"{self.__name__} wrote {fault if bound else 'a constant that is not finite'}"
             ) from None
+        except IndexError as error:
+            raise IndexError(f"{self.__name__} went outside an array: {error}") from None
         except numba.core.errors.NumbaError as error:
             raise TypeError(
                 f"numba cannot compile {self.__name__} for this kind of genome. Change it, or "

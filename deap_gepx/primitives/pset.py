@@ -239,7 +239,8 @@ def _is_adf(node: gp.Primitive, pset: gp.PrimitiveSetTyped) -> bool:
 
 def symbols_of(pset: gp.PrimitiveSetTyped, adfs: Container[str] = ()) -> list[Signed]:
     """Return a set's symbols, less the `adfs`."""
-    found = [(Entry(name, INPUT), [kind]) for name, kind in zip(pset.arguments, pset.ins)]
+    # `pset.ins` may be an iterator that is used up.
+    found = [(Entry(name, INPUT), [pset.mapping[name].ret]) for name in pset.arguments]
     # A name can be reused, so `mapping` alone would lose symbols; it keeps the order, though.
     groups = pset.primitives, pset.terminals
     nodes = [node for group in groups for node in group.get(object, ())]

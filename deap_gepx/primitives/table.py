@@ -18,7 +18,7 @@ from deap_gepx.primitives.builtins import resolve
 from deap_gepx.primitives.portable import Portable
 from deap_gepx.primitives.record import Primitive
 from deap_gepx.primitives.tile_kernels import builtin_kernel
-from deap_gepx.primitives.types import FLOAT, Types, on_floats
+from deap_gepx.primitives.types import FLOAT, Types, for_kernels, typed_record
 from deap_gepx.primitives.user.callbacks import Kernel
 from deap_gepx.primitives.user.captured import Captured, code_objects
 from deap_gepx.primitives.user.function import (
@@ -152,7 +152,9 @@ class SymbolTable:
         self.arities = [entry.arity for entry in entries]
         self.max_arity = max(2, *self.arities)
         self.records: dict[int, Primitive] = {
-            code: resolve(entry.value, entry.arity)
+            code: typed_record(
+                entry.value, resolve(entry.value, entry.arity), self._kinds(code)[1:]
+            )
             for code, entry in enumerate(entries)
             if entry.role == FUNCTION
         }
@@ -180,18 +182,22 @@ class SymbolTable:
         described = [(*entry[:3], _describe(entry.value)) for entry in self.entries]
         return hashlib.sha256(repr([*described, *(self.types or ())]).encode()).hexdigest()
 
-    def _for_kernels(self, code: int) -> Callable[..., Any]:
-        function, types = self.records[code].function, self.types
-        if types is None or self.has_objects or code >= self.literal:
-            return function
-        return on_floats(function, [types.kinds[k] for k in types.signatures[code][1:]])
+    def _kinds(self, code: int) -> list[str]:
+        """Return what kinds of number a function gives and takes."""
+        if self.types is None or self.has_objects or code >= self.literal:
+            return [FLOAT] * (1 + self.arities[code])
+        return [self.types.kinds[k] for k in self.types.signatures[code]]
 
     @functools.cached_property
     def user_functions(self) -> dict[int, UserFunction]:
+        """The functions that have no kernel of ours."""
+        forms = {
+            code: for_kernels(record, *self._kinds(code)) for code, record in self.records.items()
+        }
         return {
-            code: user_function(self._for_kernels(code), self.arities[code])
-            for code, record in self.records.items()
-            if record.builtin is None
+            code: user_function(form, self.arities[code])
+            for code, form in forms.items()
+            if form is not None
         }
 
     @functools.cached_property
@@ -223,6 +229,15 @@ class SymbolTable:
     def ephemerals(self) -> dict[int, Callable[[], Any]]:
         drawn = enumerate(self.entries[: self.literal])
         return {code: entry.value for code, entry in drawn if entry.role == EPHEMERAL}
+
+    def require_real_ephemerals(self, caller: str) -> None:
+        """Refuse what would move a typed constant to a value that is not of its type."""
+        for code in self.ephemerals if self.types else ():
+            if self.types and self.types.kinds[own := self.types.signatures[code][0]] != FLOAT:
+                raise ValueError(
+                    f"{caller} needs constants that are floats, and the ephemeral "
+                    f"{self.entries[code].name!r} is of the type {self.types.names[own]}"
+                )
 
     def readings(self) -> list[Reading]:
         """Bring what is known of users' functions up to date, and return how each is read."""

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_gepx.primitives.record import declared, primitive
+from deap_gepx.primitives.record import Primitive, declared, primitive
 from deap_gepx.primitives.user.python_calls import name_of, on_numbers
 from deap_gepx.primitives.user.readings import nearly_equal, probing
 
 BOOL, INT, FLOAT, OBJECT = "bool", "int", "float", "object"
 _PROBES = {BOOL: (False, True), INT: (0, 1, 2, 3, -1, 7), FLOAT: (0.5, 2.0, -1.5, 0.0)}
 _MAX_PROBES = 256
+_GROWING = ("add", "sub", "mul", "square", "cube", "pow", "ppow")
 # For an operand of each kind: when a float is no such value, and how it becomes one.
 _CASTS = {
     BOOL: ("({0} != 0 and {0} != 1)", "{0} != 0"),
@@ -72,30 +73,53 @@ def _outcome(function: Callable[..., Any], operands: Sequence[Any]) -> float | N
     return result if type(result) is float else None
 
 
-def _minds_types(function: Callable[..., Any], kinds: Sequence[str]) -> bool:
-    rows = list(itertools.islice(itertools.product(*map(_PROBES.get, kinds)), _MAX_PROBES))  # type: ignore[arg-type]
-    results = []
-    for cast in (lambda value: value, float):
-        with probing():  # which gives both sides the same draws
-            results.append([_outcome(function, list(map(cast, row))) for row in rows])
-    return any(a is not None and (b is None or not nearly_equal(a, b)) for a, b in zip(*results))
+def _differ(typed: Callable[..., Any], on_floats: Callable[..., Any], kinds: Sequence[str]) -> bool:
+    """Tell whether one function, given operands of these kinds, differs from another on floats."""
+    rows = list(itertools.islice(itertools.product(*(_PROBES[k] for k in kinds)), _MAX_PROBES))
+    with probing():
+        expected = [_outcome(typed, row) for row in rows]
+    with probing():  # which gives both sides the same draws
+        found = [_outcome(on_floats, list(map(float, row))) for row in rows]
+    pairs = zip(expected, found)
+    return any(a is not None and a == a and (b is None or not nearly_equal(a, b)) for a, b in pairs)
 
 
-def on_floats(function: Callable[..., Any], kinds: Sequence[str]) -> Callable[..., Any]:
-    """Return `function` for kernels: as it is, unless it tells 1.0 from True or 1, as ``&`` does.
+def typed_record(
+    function: Callable[..., Any], record: Primitive, kinds: Sequence[str]
+) -> Primitive:
+    """Return `record`, unless it is a built-in that is not what `function` is on these kinds.
 
-    It is then given operands of their declared kinds, and fails on a row where one is not.
+    NumPy's sum of two Booleans, for one, is their disjunction.
     """
-    record = declared(function)
-    if set(kinds) <= {FLOAT} or record.columns:
-        return function
-    if record.pure and not _minds_types(function, kinds):
-        return function
+    is_same = record.builtin is None or record.of_draw or set(kinds) <= {FLOAT}
+    return (
+        record if is_same or not _differ(function, record.function, kinds) else declared(function)
+    )
+
+
+def for_kernels(record: Primitive, result: str, *kinds: str) -> Callable[..., Any] | None:
+    """Return what kernels run for a typed function, or None if that is the built-in.
+
+    One that tells 1.0 from True or 1, as ``&`` does, is given operands of their declared kinds, and
+    fails on a row where one is not. So does a whole number that a float may not hold exactly.
+    """
+    function, is_own = record.function, record.builtin is None
+    may_grow = result == INT and (is_own or record.builtin in _GROWING)
+    is_cast = is_own and bool(set(kinds) - {FLOAT}) and not record.columns
+    is_cast = is_cast and (not record.pure or _differ(function, function, kinds))
+    if record.columns or not (is_cast or may_grow):
+        return function if is_own else None
     operands = [f"a{k}" for k in range(len(kinds))]
-    wrong, cast = ([_CASTS[kind][k].format(a) for kind, a in zip(kinds, operands)] for k in (0, 1))
-    body = f"nan if {' or '.join(wrong)} else function({', '.join(cast)})"
+    forms = [_CASTS[kind if is_cast else FLOAT] for kind in kinds]
+    wrong, cast = ([form[k].format(a) for form, a in zip(forms, operands)] for k in (0, 1))
     # The text holds only numbered names, so none of a user's is executed.
-    typed = eval(f"lambda {', '.join(operands)}: {body}", {"function": function, "nan": math.nan})
+    source = f"""def typed({", ".join(operands)}):
+        if {" or ".join(wrong)}:
+            return nan
+        result = function({", ".join(cast)})
+        return {"result if abs(result) < 2.0**53 else nan" if may_grow else "result"}"""
+    exec(source, space := {"function": function, "nan": math.nan})
+    typed: Any = space["typed"]
     typed.__name__ = name_of(function)
     return primitive(typed, pure=record.pure, columns=False)
 

@@ -54,6 +54,18 @@ def test_the_toolbox_selects_by_what_the_fitness_is():
         gx.make_toolbox(gp.PrimitiveTree, PSET, CUBIC)
 
 
+def test_the_toolbox_draws_different_individuals_from_a_seed():
+    toolboxes = [gx.make_toolbox(gx.PrefixChromosome, PSET, CUBIC, rng=1) for _ in "ab"]
+    first, second = (list(map(repr, toolbox.population(9))) for toolbox in toolboxes)
+    assert first == second and len(set(first)) == 9
+
+
+def test_the_toolbox_fits_the_smallest_genomes():
+    crowded = {"input_mode": "connectors", "n_connectors": 1}
+    assert len(gx.make_toolbox(gx.RegisterMachine, PSET, CUBIC, **crowded).individual()) == 4
+    assert gx.make_toolbox(gx.BinaryChromosome, PSET, CUBIC, length=2).individual().size == 1
+
+
 class Recorder:
     def __init__(self):
         self.seen, self.offset = [], 0

@@ -3,6 +3,8 @@
 import math
 import operator
 import sys
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -78,3 +80,12 @@ def test_single_values_equal_those_of_arrays(size):
     for _ in range(20):
         function = gx.compile(gx.PrefixChromosome.random(pset, size, genes=2, linker=None))
         assert [function(*row) for row in rows] == list(zip(*function(*rows.T)))
+
+
+def test_a_list_is_always_a_column():
+    function = gx.Program.from_prefix("mul a b", gx.PrimitiveSet(["a", "b"], ["mul"]))
+    assert function([Decimal(1), Fraction(1, 2), 10**20], 2).tolist() == [2, 1, 2e20]
+    assert np.isnan(function(np.ma.masked_equal([1, 9], 9), 2)).tolist() == [False, True]
+    for column in ([1, None], ["1", "2"], np.array(["1", "2"], object)):
+        with pytest.raises(TypeError, match="'a' must hold only numbers"):
+            function(column, 2)

@@ -18,7 +18,8 @@ PSET = gx.PrimitiveSet(["a", "b", "c"], [*ARITHMETIC, "neg", "if_"], [2], epheme
 CLASSES = gx.PrefixChromosome, gx.BinaryChromosome, gx.KarvaChromosome
 ROWS = np.random.default_rng(0).uniform(0.5, 2, (3, 7))
 MUTATIONS = [
-    *(gx.mutIS, gx.mutRIS, gx.mutInvert, gx.mutRotate, gx.mutSubtree, gx.mutConstants),
+    *(gx.mutIS, gx.mutRIS, gx.mutInvert, gx.mutRotate, gx.mutSubtree),
+    functools.partial(gx.mutConstants, sigma=None),
     functools.partial(gx.mutPoint, indpb=0.2),
     functools.partial(gx.mutSubtree, insertpb=1),
 ]
@@ -57,7 +58,7 @@ def test_each_gene_keeps_its_length_and_its_inputs(cls):
         for names, tree in zip(seen, gx.to_tree(individual)):
             names.update(node.value for node in tree if getattr(node, "value", 0) in PSET.arguments)
             drawn = [node.value for node in tree if isinstance(getattr(node, "value", 0), float)]
-            assert all(2 < value < 5 for value in drawn)
+            assert all(3 <= value <= 4 or value == 2 for value in drawn)
     assert seen == list(map(set, inputs))
 
 
@@ -155,6 +156,22 @@ def test_typed_trees_run_compiled_and_functions_get_their_types():
     assert gx.compile(trees[0], pset).code.dtype == np.int64
 
 
+def test_typed_functions_mean_what_they_do_in_python():
+    # The types of the inputs are given as in DEAP's spambase example.
+    pset = gp.PrimitiveSetTyped("T", itertools.repeat(int, 2), int)
+    for function in (operator.mul, operator.mod):
+        pset.addPrimitive(function, [int, int], int)
+    pset.addPrimitive(np.add, [bool, bool], bool)
+    pset.addPrimitive(operator.lt, [int, int], bool)
+    pset.addEphemeralConstant("digit", functools.partial(random.randint, 1, 9), int)
+    square = gx.PrefixChromosome.from_symbols("mod mul ARG0 ARG0 ARG1", pset)
+    results = gx.compile(square)(np.array([10**7 + 7, 10**9 + 7]), 10)
+    assert results[0] == 9 and np.isnan(results[1])
+    either = gx.PrefixChromosome.from_symbols("mul 3 add lt ARG0 ARG1 lt ARG0 ARG1", pset)
+    expected = gp.compile(gx.to_tree(either, pset), pset)(1, 2)
+    assert gx.compile(either)(1, 2) == expected == 3 and np.issubdtype(type(expected), np.integer)
+
+
 @pytest.mark.parametrize("cls", CLASSES)
 def test_new_genes_have_the_size_asked_for(cls):
     assert {cls.random(PSET, 12, size=(3, 6)).size for _ in range(200)} == {3, 4, 5, 6}
@@ -209,6 +226,18 @@ def with_two_ephemerals():
     return pset
 
 
+def with_whole_constants():
+    pset = gp.PrimitiveSetTyped("T", [float], float)
+    pset.addPrimitive(operator.pow, [float, int], float)
+    pset.addEphemeralConstant("power", functools.partial(random.randint, 2, 5), int)
+    return gx.PrefixChromosome.random(pset, 5)
+
+
+def test_a_place_that_takes_only_constants_gets_one_in_range():
+    for individual in varied(with_whole_constants):
+        assert set(individual.parameters.tolist()) <= {2, 3, 4, 5}
+
+
 Prefix = gx.PrefixChromosome
 
 
@@ -231,6 +260,8 @@ Prefix = gx.PrefixChromosome
         (lambda: gx.KarvaChromosome.random(typed_set(), 5), "typed"),
         (lambda: gx.RegisterMachine.random(typed_set()), "typed"),
         (lambda: gx.mutGeneTranspose(Prefix.random(PSET, [3, 4])), "one length"),
+        (lambda: gx.mutConstants(with_whole_constants()), "'power' is of the type int"),
+        (lambda: gx.mutTune(with_whole_constants(), objective=len), "of the type int"),
         (lambda: gx.BitFormat(PSET, linker="linear"), "nowhere to keep"),
     ],
 )

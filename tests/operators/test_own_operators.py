@@ -129,6 +129,14 @@ def test_tuning_takes_its_direction_from_the_fitness_in_a_loop():
         gx.mutTune(population[0], objective=lambda each: 1.0)
 
 
+def test_an_evaluator_as_the_objective_gives_its_direction_and_its_weights():
+    x, pset = np.linspace(0, 2, 20), gx.PrimitiveSet(["x"], ["mul", "sin"], ephemeral=(0, 1))
+    closeness = gx.rubric(lambda outputs, targets: -np.std(outputs - targets), maximize=True)
+    individual = gx.PrefixChromosome.from_symbols("sin mul x 1.5", pset, linker="linear")
+    gx.mutTune(individual, objective=gx.Evaluator(x, 3 * np.sin(2 * x) + 1, closeness))
+    assert [*individual.parameters, *individual.weights] == pytest.approx([2, 1, 3])
+
+
 def test_lexicase_takes_its_cases_from_any_rubric():
     pset, x = gx.PrimitiveSet(["x"], ["add", "sub", "div"]), np.array([1.0, 2.0])
     texts = "add x 1", "sub x 3", "x", "div 1 sub x 1"
