@@ -118,14 +118,14 @@ def sine_by_toolbox(functions):
 
 
 def thyroid_by_toolbox(table):
-    """Selection scores everyone on 400 new rows. The fitness, of one row, plays no part."""
+    """Selection scores everyone on 1,000 new rows. The fitness, of one row, plays no part."""
     X, ill = standardised(table[:, :-1]), table[:, -1] != 3
     training = gx.Evaluator(X[TRAIN], ill[TRAIN], "error_rate", n_jobs=1)
     pset = gx.PrimitiveSet(X.shape[1], ["add", "sub", "mul", "min"])
     toolbox = gx.make_toolbox(
-        gx.RegisterMachine, pset, training.subset([0]), n_connectors=14, cycles=16
+        gx.RegisterMachine, pset, training.subset([0]), n_connectors=9, cycles=16
     )
-    toolbox.register("select", gx.selLexicase, evaluator=training, downsample=400)
+    toolbox.register("select", gx.selLexicase, evaluator=training, downsample=1000)
     toolbox.register("nudge", gx.mutConstants, indpb=0.3, sigma=0.01)
     rates = {"mutations": {"mutate": 0.5, "nudge": 0.3}, "crossovers": {"mate": 0.3}}
     population, _ = gx.eaGEP(

@@ -45,12 +45,12 @@ def _api(name: str) -> int:
 _FUNCTIONS = (
     *("PyTuple_GetItem", "PyObject_Vectorcall", "Py_IncRef", "Py_DecRef", "PyFloat_AsDouble"),
     *("PyFloat_FromDouble", "PyBool_FromLong", "PyLong_FromLongLong", "PyErr_Occurred"),
-    *("PyTuple_New", "PyTuple_SetItem", "PyCell_Get", "PyLong_AsDouble"),
+    *("PyTuple_New", "PyTuple_SetItem", "PyCell_Get", "PyLong_AsDouble", "PyObject_IsTrue"),
 )
 (
     _ITEM, _CALL, _KEEP, _DROP, _AS_FLOAT, _NEW_FLOAT, _NEW_BOOL, _NEW_INT, _HAS_RAISED,
-    _NEW_TUPLE, _SET_ITEM, _IN_CELL, _OF_INT, _N_HELD, _RAISE_HELD, _TYPES,
-) = range(16)  # fmt: skip
+    _NEW_TUPLE, _SET_ITEM, _IN_CELL, _OF_INT, _IS_TRUE, _N_HELD, _RAISE_HELD, _TYPES,
+) = range(17)  # fmt: skip
 _N_TYPES = len(NUMBERS)
 # Found by name, since the kernels come from a cache.
 _ADDRESSES = np.array(
@@ -75,6 +75,20 @@ _OPERATORS = {
         (operator.xor, 2, "Xor"),
     ]
 }
+
+
+def _in_one_line(condition: Any, a: Any, b: Any) -> Any:
+    return a if condition else b
+
+
+def _in_two(condition: Any, a: Any, b: Any) -> Any:
+    if condition:
+        return a
+    return b
+
+
+# Python calls its own functions faster than a kernel can. The commonest is known by its code.
+_CHOICES, _CHOICE = {f.__code__.co_code for f in (_in_one_line, _in_two)}, 1
 _GETTERS = {
     "__code__": _api("PyFunction_GetCode"),
     "__defaults__": _api("PyFunction_GetDefaults"),
@@ -110,7 +124,8 @@ def _in_python(api: Pointer, bound: int, args: Pointer, count: int, names: int) 
 def _call_tree(bound: int, args: Pointer, count: int, names: int) -> int:
     """The plan is the numbers of inputs, constants and calls, the output's slot, and then those.
 
-    A call is an operator's address or 0, the function, the number of operands and their slots.
+    A call is an operator's address, `_CHOICE` or 0; the function; and the number of operands,
+    followed by their slots.
     """
     api = words_named(_NAME)
     plan = _plan_of(api, bound)
@@ -125,7 +140,11 @@ def _call_tree(bound: int, args: Pointer, count: int, names: int) -> int:
         slots[count + i] = plan[4 + i]
     call, end, result = pointer_to(plan, 4 + plan[1]), first, 1
     while result and end < first + plan[2]:
-        if call[0]:
+        if call[0] == _CHOICE:
+            truth = call_returning(np.int32(0), api[_IS_TRUE], (slots[call[3]],))
+            result = slots[call[5 - truth]] if truth >= 0 else 0
+            call_returning(0, api[_KEEP], (result,))
+        elif call[0]:
             result = call_returning(0, call[0], (slots[call[3]], slots[call[2 + call[2]]]))
         else:
             for k in range(call[2]):
@@ -218,6 +237,11 @@ def _bound(body: Callable[..., int], plan: bytes, otherwise: Any, kept: Any) -> 
     return _new_function(ctypes.addressof(_definition(body)), (plan, otherwise, kept), None)
 
 
+def _is_choice(function: Any) -> bool:
+    code = function.__code__ if type(function) is types.FunctionType else None
+    return code is not None and code.co_argcount == 3 and code.co_code in _CHOICES
+
+
 def direct_calls(steps: Calls, otherwise: Callable[..., Any]) -> Callable[..., Any]:
     """Return a function that makes these calls on numbers, just as Python would."""
     n_inputs, constants, calls, (output,) = steps
@@ -225,7 +249,8 @@ def direct_calls(steps: Calls, otherwise: Callable[..., Any]) -> Callable[..., A
     for function, a, b in calls:
         operands = a if b is None else (a,) if b < 0 else (a, b)
         key = id(function), len(operands)
-        plan += _OPERATORS.get(key, 0), *key, *operands
+        is_choice = b is None and len(a) == 3 and _is_choice(function)
+        plan += _CHOICE if is_choice else _OPERATORS.get(key, 0), *key, *operands
     return _bound(_call_tree, array.array("q", plan).tobytes(), otherwise, steps)
 
 

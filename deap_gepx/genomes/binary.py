@@ -48,7 +48,9 @@ class BinaryLayout(ChromosomeLayout):
     def fill_sites(genome: np.ndarray, as_symbols: bool, context: Context) -> None:
         # The order of these draws decides the constants of plain bit lists, so it must stay.
         spec, symbols, stream = context
-        for first in range(spec.header, len(genome), spec.codon):
+        for first in range(
+            spec.constants_end if as_symbols else spec.header, len(genome), spec.codon
+        ):
             value = draw_constant(spec, symbols, stream) if spec.spare_constants else 0.0
             for row in range(first, min(first + spec.codon, len(genome))):
                 genome[row, CODE], genome[row, VALUE] = below(stream, 2), value

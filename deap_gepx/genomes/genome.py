@@ -203,11 +203,11 @@ class Genome:
     @property
     def constants(self) -> np.ndarray:
         """The evolving constants. Assign to the whole array or to an item to change them."""
-        return self._read("constants", np.r_[self._layout.constant_rows])
+        return self._read("constants", self._layout.constant_indices)
 
     @constants.setter
     def constants(self, values: ArrayLike) -> None:
-        self._assign("constants", np.r_[self._layout.constant_rows], values)
+        self._assign("constants", self._layout.constant_indices, values)
 
     @property
     def parameters(self) -> np.ndarray:

@@ -182,6 +182,10 @@ class Layout:
         """The rows whose values are an individual's `constants`."""
         raise NotImplementedError
 
+    @functools.cached_property
+    def constant_indices(self) -> np.ndarray:
+        return np.r_[self.constant_rows]
+
     @property
     def is_stochastic(self) -> bool:
         return self.table.is_stochastic
