@@ -1,4 +1,4 @@
-"""DEAP's own workflows: the quartic under eaSimple, compiling trees, start-up time and memory."""
+"""DEAP's own workflows: the quartic under eaSimple, start-up time and memory."""
 
 import functools
 import math
@@ -91,20 +91,6 @@ def quartic():
     print("    final mean sizes:", {name: float(np.mean(own)) for name, own in sizes.items()})
 
 
-def compiling():
-    random.seed(0)
-    for depth, n_calls in [(1, 20), (3, 20), (8, 20), (3, 2000)]:
-        trees = [gp.PrimitiveTree(gp.genFull(pset, depth, depth)) for _ in range(200)]
-        points = POINTS * (n_calls // 20)
-
-        def use(compile_, trees=trees, points=points):
-            return [list(map(compile_(tree, pset), points)) for tree in trees]
-
-        assert use(gx.compile) == use(gp.compile)
-        times = fastest(lambda: use(gx.compile), lambda: use(gp.compile))
-        report(f"compile 200 trees of height {depth}, {n_calls} calls each", *times, 1)
-
-
 def start_up():
     example = Path(__file__).parents[1] / "examples" / "first_program.py"
     with tempfile.TemporaryDirectory() as cache:
@@ -137,6 +123,5 @@ print(f"1,000 individuals on 1,000,000 rows: one copy of the data plus {extra:.1
 
 if __name__ == "__main__":
     quartic()
-    compiling()
     start_up()
     subprocess.run([sys.executable, "-c", MEMORY], check=True)

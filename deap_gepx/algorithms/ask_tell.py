@@ -19,7 +19,9 @@ from deap_gepx.algorithms.loop import DEFAULT_CROSSOVERS, DEFAULT_MUTATIONS, Rat
 from deap_gepx.algorithms.memory import Memory, key_of
 from deap_gepx.algorithms.pools import checked_population, copy_of, pool_of
 from deap_gepx.algorithms.reporting import add_record, new_logbook, summary
+from deap_gepx.algorithms.toolbox import Selection
 from deap_gepx.algorithms.toolbox_scorer import assign
+from deap_gepx.evaluation.evaluator import bare
 from deap_gepx.genomes.genome import Individual, Pset, layout_of
 from deap_gepx.io.saved import Reader, Writer, reading, sealed, unsealed
 from deap_gepx.io.tables import describe_layout, describe_table
@@ -92,6 +94,8 @@ class AskTell:
     ) -> None:
         own = copy.copy(toolbox)
         own.evaluate = _unused
+        if isinstance(bare(getattr(own, "select", None)), Selection):
+            own.register("select", Selection(own, 0))
         self._loop = loop = GepLoop(own, elites, mutations=mutations, crossovers=crossovers)
         if loop.scheduled:
             raise ValueError("AskTell takes no Schedule, as that varies what has just been scored")

@@ -13,12 +13,12 @@ from deap_gepx.evaluation import evaluator as evaluation
 from deap_gepx.evaluation.evaluator import evaluator_in
 from deap_gepx.genomes.genome import Genome, Individual, clone_of, kind_of, layout_of
 from deap_gepx.io.saved import fitness_class
-from deap_gepx.operators.dispatch import Operator
+from deap_gepx.operators.dispatch import Composite, Operator
 from deap_gepx.operators.lexicase import selLexicase
 from deap_gepx.operators.machine import mutEffective
 from deap_gepx.operators.mixture import Mixture
 from deap_gepx.operators.point import mutConstants, mutPoint
-from deap_gepx.operators.selection import selTournament
+from deap_gepx.operators.selection import Candidates, selTournament
 from deap_gepx.operators.subgraph import cxSubgraph, mutSubgraph
 from deap_gepx.operators.subtree import cxSubtree, mutSubtree
 from deap_gepx.primitives.pset import table_of
@@ -64,14 +64,24 @@ def _mutation(individual: Individual, table: SymbolTable, is_machine: bool) -> O
     return Mixture(choices) if len(choices) > 1 else choices[0][1]
 
 
-def _selection(evaluate: Any, layout: Any) -> Operator:
-    evaluator = evaluator_in(evaluate)
-    if evaluator is None or not evaluator.suits_lexicase:
-        return partial(selTournament, tournsize=_TOURNAMENT)
-    sample = _MAX_CASES if evaluator.n_cases > 2 * _MAX_CASES else None
-    parsimony = min(_PARSIMONY / sum(layout.heads), _MOST_PARSIMONY) if layout.has_genes else 0.0
-    options = {"epsilon": "semi-dynamic", "downsample": sample, "parsimony": parsimony}
-    return partial(selLexicase, evaluator=evaluator, **options)  # type: ignore[arg-type]
+class Selection(Composite):
+    """Selects by whatever is a toolbox's `evaluate` now, so that no other problem has a say."""
+
+    takes_arrays = True
+
+    def __init__(self, toolbox: base.Toolbox, parsimony: float) -> None:
+        self.toolbox, self.parsimony = toolbox, parsimony
+
+    def parts(self) -> list[Any]:
+        evaluator = evaluator_in(getattr(self.toolbox, "evaluate", None))
+        if evaluator is None or not evaluator.suits_lexicase:
+            return [partial(selTournament, tournsize=_TOURNAMENT)]
+        sample = _MAX_CASES if evaluator.n_cases > 2 * _MAX_CASES else None
+        options = {"epsilon": "semi-dynamic", "downsample": sample, "parsimony": self.parsimony}
+        return [partial(selLexicase, evaluator=evaluator, **options)]  # type: ignore[arg-type]
+
+    def __call__(self, individuals: Candidates, k: int) -> Candidates:
+        return self.parts()[0](individuals, k)
 
 
 def make_toolbox(
@@ -80,7 +90,7 @@ def make_toolbox(
     """Return a DEAP toolbox with the operators and settings that work best for a kind of genome.
 
     It has ``individual``, ``population``, ``mate``, ``mutate``, ``select``, ``evaluate`` and
-    ``map``. Any of them can be registered anew.
+    ``map``. Any of them can be registered anew, and ``select`` follows ``evaluate``.
 
     Parameters
     ----------
@@ -128,7 +138,10 @@ def make_toolbox(
     toolbox.register("population", tools.initRepeat, list, toolbox.individual)
     toolbox.register("mate", cxSubgraph if kind.has_steps else cxSubtree)
     toolbox.register("mutate", _mutation(model, table, kind.has_steps))
-    toolbox.register("select", _selection(evaluate, layout_of(model)))
+    parsimony = (
+        min(_PARSIMONY / sum(layout_of(model).heads), _MOST_PARSIMONY) if kind.has_genes else 0
+    )
+    toolbox.register("select", Selection(toolbox, parsimony))
     toolbox.register("map", evaluation.map)
     toolbox.register("clone", clone_of)
     if evaluate is not None:

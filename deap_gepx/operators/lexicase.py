@@ -141,14 +141,14 @@ def _select(errors: np.ndarray, k: int, variant: int, epsilon: float, seed: int)
             own, passes = by_case[case], passing[case]
             if np.isnan(slacks[case]):
                 best, worst, slacks[case] = np.inf, -np.inf, epsilon
+                for i in range(n):
+                    column[i] = errors[i, case]
                 for group in range(n_groups):
-                    own[group] = errors[members[starts[group]], case]
+                    own[group] = column[members[starts[group]]]
                     best, worst = min(best, own[group]), max(worst, own[group])
                 for group in range(n_groups):
                     is_binary[case] &= (own[group] == best) | (own[group] == worst)
                 if variant != _FIXED:
-                    for i in range(n):
-                        column[i] = errors[i, case]
                     slacks[case] = _deviation(column, everyone, n, work)
                 for group in range(n_groups):
                     is_within = np.uint64(own[group] <= best + slacks[case])

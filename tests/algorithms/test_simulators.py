@@ -44,7 +44,7 @@ def test_the_toolbox_solves_a_typed_problem(cls):
 def test_the_toolbox_selects_by_what_the_fitness_is():
     def select(*arguments, **options):
         evaluator = gx.Evaluator(X, X, *arguments, **options)
-        return gx.make_toolbox(gx.PrefixChromosome, PSET, evaluator).select.func
+        return gx.make_toolbox(gx.PrefixChromosome, PSET, evaluator).select.func.parts()[0].func
 
     assert select() is gx.selLexicase
     assert select(lambda outputs: outputs.max()) is select(sample_weight=X + 2) is gx.selTournament
@@ -52,6 +52,17 @@ def test_the_toolbox_selects_by_what_the_fitness_is():
         gx.make_toolbox(individual_class(gx.PrefixChromosome, (1.0,)), PSET, CUBIC)
     with pytest.raises(TypeError, match="chromosomes or of register machines"):
         gx.make_toolbox(gp.PrimitiveTree, PSET, CUBIC)
+
+
+def test_selection_follows_the_present_evaluate():
+    toolbox = gx.make_toolbox(gx.PrefixChromosome, PSET, CUBIC, length=7)
+    toolbox.register("evaluate", gx.Evaluator(X, X * X))
+    population = toolbox.population(200)
+    copied = pickle.loads(pickle.dumps(toolbox.select))
+    for select in (toolbox.select, copied):
+        assert set(map(str, select(population, 30))) == {"x*x"}
+    toolbox.decorate("evaluate", lambda evaluate: lambda each: evaluate(each))
+    assert toolbox.select.func.parts()[0].func is gx.selTournament
 
 
 def test_the_toolbox_draws_different_individuals_from_a_seed():
