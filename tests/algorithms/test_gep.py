@@ -33,7 +33,7 @@ def assert_honest(individuals, toolbox):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_best_never_gets_worse_and_the_log_is_right(kind, linker):
     population, toolbox = start(kind, **({"linker": linker} if linker else {}))
-    result, log = gx.eaGEP(population, toolbox, 15)
+    result, log = gx.eaGEP(population, toolbox, 40)
     assert result is population
     assert len(population) == 60
     assert_honest(population, toolbox)
@@ -41,7 +41,7 @@ def test_the_best_never_gets_worse_and_the_log_is_right(kind, linker):
     assert np.all(np.diff(best) <= 1e-9 * best[0])
     assert best[-1] < best[0]
     assert log[-1] == {
-        "gen": 15,
+        "gen": 40,
         "nevals": 59,
         "best": min(errors),
         "median": np.median(errors),

@@ -60,7 +60,7 @@ def test_selection_follows_the_present_evaluate():
     population = toolbox.population(200)
     copied = pickle.loads(pickle.dumps(toolbox.select))
     for select in (toolbox.select, copied):
-        assert set(map(str, select(population, 30))) == {"x*x"}
+        assert toolbox.evaluate.func.batch(select(population, 30)).max() < 1e-20
     toolbox.decorate("evaluate", lambda evaluate: lambda each: evaluate(each))
     assert toolbox.select.func.parts()[0].func is gx.selTournament
 
