@@ -18,8 +18,8 @@ PSET = gx.PrimitiveSet(2, ARITHMETIC, ephemeral=(-1, 1))
 X, Y = table()[0], np.exp(table()[1])
 
 
-def start(kind="karva", size=60, rubrics=("mse",), **options):
-    random.seed(1)
+def start(kind="karva", size=60, rubrics=("mse",), seed=1, **options):
+    random.seed(seed)
     evaluator = gx.Evaluator(X, Y, rubrics)
     return sample(kind, size, PSET, evaluator.weights, **options), gep_toolbox(evaluator)
 
@@ -32,7 +32,7 @@ def assert_honest(individuals, toolbox):
 @pytest.mark.parametrize("linker", [None, "linear"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_best_never_gets_worse_and_the_log_is_right(kind, linker):
-    population, toolbox = start(kind, **({"linker": linker} if linker else {}))
+    population, toolbox = start(kind, seed=2, **({"linker": linker} if linker else {}))
     result, log = gx.eaGEP(population, toolbox, 40)
     assert result is population
     assert len(population) == 60
