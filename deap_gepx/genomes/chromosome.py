@@ -136,7 +136,7 @@ class Chromosome(Genome):
 
     @property
     def symbols(self) -> list[Item]:
-        """Every symbol, silent ones included, as it is read. A dropped codon's is None."""
+        """Every symbol: coding ones as read, silent ones as stored. A dropped codon is None."""
         layout, matrix = self._layout, self._matrix
         codes = layout.stored_codes(matrix)
         for gene, start in enumerate(() if layout.has_one_menu else layout.gene_starts[:-1]):
